@@ -1,6 +1,7 @@
 //! Debian's kernels and a root file system, kept under target/lab.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use headwatch_lab::sh;
 
@@ -25,7 +26,9 @@ pub fn prepare(series: &str) {
 }
 
 /// Runs `script` in a fresh `directory`, unless that was already made from the same script.
-fn once(directory: &Path, message: &str, script: &str) {
+pub fn once(directory: &Path, message: &str, script: &str) {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     let stamp = directory.join("recipe");
     if std::fs::read_to_string(&stamp).ok().as_deref() != Some(script) {
         println!("{message}");

@@ -2,6 +2,8 @@
 
 mod image;
 mod qemu;
+mod sandbox;
+pub mod slurm;
 
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -12,9 +14,10 @@ pub fn repository() -> PathBuf {
     std::env::current_dir().unwrap()
 }
 
-/// The optimised binary, which is also the one in the packages.
+/// The optimised binary, which is also the one in the packages, unless `LAB_BINARY` names another.
 pub fn binary() -> PathBuf {
-    repository().join("target/x86_64-unknown-linux-gnu/release/headwatch")
+    let chosen = std::env::var_os("LAB_BINARY");
+    repository().join(chosen.unwrap_or("target/x86_64-unknown-linux-gnu/release/headwatch".into()))
 }
 
 pub fn run(wanted: &[When], names: &[String]) -> bool {

@@ -7,6 +7,7 @@ mod cloud;
 mod demo;
 mod exports;
 mod fault_matrix;
+mod fleet;
 mod host_faults;
 mod install;
 mod kernel_limits;
@@ -19,6 +20,7 @@ mod slurm;
 mod soak;
 mod storm;
 mod trials;
+mod why;
 
 use std::time::Instant;
 
@@ -171,6 +173,8 @@ pub const SUITES: &[Suite] = &[
     suite("client-cap-6.1", When::Full, Machine::Guest("6.1"), CLIENT_CAP),
     suite("rules-6.1", When::Always, Machine::Guest("6.1"), RULES),
     suite("faults-6.1", When::Always, Machine::Systemd("6.1"), FAULTS),
+    suite("fleet", When::Always, Machine::Host, fleet::SCENARIOS),
+    suite("why", When::Always, Machine::Host, why::SCENARIOS),
     suite("pages-6.1", When::Always, Machine::Guest("6.1"), PAGES),
     suite("causes-6.1", When::Always, Machine::Guest("6.1"), CAUSES),
     suite("forecast-6.1", When::Always, Machine::Guest("6.1"), FORECAST),

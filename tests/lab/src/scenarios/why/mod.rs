@@ -1,0 +1,5 @@
+//! `headwatch why`, on a real Slurm.
+
+use super::Scenario;
+
+pub const SCENARIOS: &[Scenario] = &[];
