@@ -50,6 +50,15 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Show latency and load live, and the clients, jobs and local processes behind them
+    Top {
+        /// Print one frame as plain text
+        #[arg(long)]
+        once: bool,
+        /// The column to sort by
+        #[arg(long, value_name = "COLUMN", default_value = "disk", ignore_case = true)]
+        sort: crate::view::top::Order,
+    },
     /// Stop acting, and go on watching (root only)
     Pause {
         /// For how long, such as 30m or 2h [default: until resumed]

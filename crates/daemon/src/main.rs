@@ -39,6 +39,7 @@ fn main() -> ExitCode {
     let result = match command {
         Command::Run { dry_run } => run::run(&args, dry_run),
         Command::Status { json } => command::status::run(args, json),
+        Command::Top { once, sort } => command::top::run(&args, once, sort),
         Command::Pause { duration } => command::pause::run(&args, tick::Command::Pause(duration)),
         Command::Resume => command::pause::run(&args, tick::Command::Resume),
         Command::Check { test_alert } => command::check::run(&args, test_alert),

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use headwatch_host::Root;
 use headwatch_model::Report;
 use headwatch_model::text::printable;
-use headwatch_model::tick::Command;
+use headwatch_model::tick::{Command, LatencyMs, Party};
 use headwatch_recorder::BeforeReboot;
 use headwatch_worker as worker;
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
@@ -21,8 +22,21 @@ use crate::runtime_dir::RuntimeDir;
 
 const LARGEST_ANSWER: u64 = 16 << 20;
 
-/// `None` only asks.
-pub type Request = Option<Command>;
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Request {
+    Status,
+    Command(Command),
+    View(View),
+}
+
+/// The status with more added.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum View {
+    Top,
+}
+
 pub type Answer = std::result::Result<Status, String>;
 
 /// The object that `status --json` prints.
@@ -37,8 +51,32 @@ pub struct Status {
     /// What a sample without the daemon could not have seen.
     #[serde(default)]
     pub unchecked: Vec<String>,
+    #[serde(default)]
+    pub latency_ms: Option<LatencyMs>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub top: Option<Top>,
     #[serde(flatten)]
     pub report: Report,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Top {
+    pub parties: Arc<[Party]>,
+    /// The oldest first.
+    pub moments: Arc<[Moment]>,
+}
+
+/// The peaks of a few seconds.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Moment {
+    pub p99_ms: Option<f64>,
+    pub requests: Option<f64>,
+    pub disk_iops: Option<f64>,
+    pub disk_wait_ms: Option<f64>,
+}
+
+impl Moment {
+    pub const EVERY: Duration = Duration::from_secs(5);
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

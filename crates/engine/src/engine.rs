@@ -4,14 +4,14 @@ use std::time::Duration;
 use crate::causes::as_stories;
 use crate::clock::ClockWatch;
 use crate::control::Controller;
-use crate::detect::{DETECTORS, View};
+use crate::detect::{DETECTORS, SATURATION, View};
 use crate::figures::figures;
 use crate::history::History;
 use crate::tracker::{Delays, Tracker};
 use headwatch_model::change::Change;
 use headwatch_model::report::{Event, EventKind, Mode, PastDecision};
 use headwatch_model::state::ControllerState;
-use headwatch_model::{Kind, Reading, Report, Settings, Tick, Uptime};
+use headwatch_model::{Kind, Reading, Report, Settings, Severity, Tick, Uptime};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Purpose {
@@ -31,6 +31,7 @@ pub struct Engine {
     /// One for each of `DETECTORS`.
     trackers: Vec<Tracker>,
     stalled_at: Option<Uptime>,
+    saturated_at: Option<Uptime>,
 }
 
 impl Engine {
@@ -42,6 +43,7 @@ impl Engine {
             controller: Controller::new(memory),
             trackers: DETECTORS.iter().map(|_| Tracker::default()).collect(),
             stalled_at: None,
+            saturated_at: None,
         }
     }
 
@@ -99,6 +101,7 @@ impl Engine {
         let mut view = View {
             purpose: self.purpose,
             stalled_at: self.stalled_at,
+            saturated_at: self.saturated_at,
             now: tick.now,
             already_open: Vec::new(),
             tick,
@@ -124,8 +127,11 @@ impl Engine {
             if tracker.open().any(|finding| finding.kind == Kind::NFSD_STALLED) {
                 view.stalled_at = Some(tick.now);
             }
+            if tracker.open().any(|it| SATURATION.contains(&it.kind) && it.severity > Severity::Info) {
+                view.saturated_at = Some(tick.now);
+            }
         }
-        self.stalled_at = view.stalled_at;
+        (self.stalled_at, self.saturated_at) = (view.stalled_at, view.saturated_at);
 
         let memory = self.memory();
         let (mode, until) = match (memory.paused, memory.stand_down_until) {
@@ -144,6 +150,11 @@ impl Engine {
             figures: figures(tick, &self.history, &assessment, settings),
             busiest_clients: sockets.map(|sockets| sockets.busiest.clone()).unwrap_or_default(),
             busiest_jobs: sockets.map(|sockets| sockets.busiest_jobs.clone()).unwrap_or_default(),
+            heaviest_on_disk: self
+                .history
+                .recent_latency(tick.now)
+                .map(|it| it.heaviest.clone())
+                .unwrap_or_default(),
             last_decision: memory.last_decision.clone(),
             sources,
             sinks: tick.sinks.clone(),

@@ -41,6 +41,8 @@ pub(crate) fn figures(
         reconnects_per_second: history.reconnect_rate(start),
         requests_per_second: history.request_rate(start),
         waited_percent: history.waited_share(start).map(percent),
+        latency_ms: history.recent_latency(now).and_then(|latency| latency.recent),
+        trace_events_lost: history.recent_latency(now).map(|latency| latency.lost_events),
         read_bytes_per_second: history.nfsd_rate(start, |nfsd| nfsd.read_bytes),
         written_bytes_per_second: history.nfsd_rate(start, |nfsd| nfsd.written_bytes),
         disk: disk.as_ref().map(|disk| headwatch_model::text::printable(&disk.volume.label())),

@@ -16,5 +16,6 @@ pub mod metrics;
 pub mod saved;
 pub mod slurm;
 mod tracker;
+pub mod usage;
 
 pub use engine::{Engine, Purpose};

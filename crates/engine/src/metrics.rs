@@ -32,6 +32,9 @@ pub const METRICS: &[Metric] = &[
     metric("Reconnects", "Count/Second", |r| r.figures.reconnects_per_second),
     metric("Requests", "Count/Second", |r| r.figures.requests_per_second),
     metric("RequestsWaited", "Percent", |r| r.figures.waited_percent),
+    metric("LatencyMedian", "Milliseconds", |r| Some(r.figures.latency_ms?.p50)),
+    metric("LatencyP99", "Milliseconds", |r| Some(r.figures.latency_ms?.p99)),
+    metric("LatencyMax", "Milliseconds", |r| Some(r.figures.latency_ms?.max)),
     metric("ReadBytes", "Bytes/Second", |r| r.figures.read_bytes_per_second),
     metric("WrittenBytes", "Bytes/Second", |r| r.figures.written_bytes_per_second),
     metric("DiskWait", "Milliseconds", |r| r.figures.disk_wait_ms),
@@ -41,17 +44,7 @@ pub const METRICS: &[Metric] = &[
     metric("Raises", "Count", |r| {
         Some(r.events.iter().filter(|event| event.kind == EventKind::Raised).count() as f64)
     }),
-    metric("Saturated", "Count", |r| {
-        any_open(
-            r,
-            &[
-                Kind::NFSD_THREAD_STARVATION,
-                Kind::NFSD_STORAGE_BOUND,
-                Kind::NFSD_CPU_BOUND,
-                Kind::NFSD_LOCK_BOUND,
-            ],
-        )
-    }),
+    metric("Saturated", "Count", |r| any_open(r, crate::detect::SATURATION)),
     metric("Stalled", "Count", |r| any_open(r, &[Kind::NFSD_STALLED])),
     metric("SlurmNodesUp", "Count", |r| r.figures.slurm_nodes_up.map(f64::from)),
     metric("SlurmNodesPoweringUp", "Count", |r| r.figures.slurm_nodes_powering_up.map(f64::from)),

@@ -9,6 +9,8 @@ mod root;
 pub mod sockets;
 pub mod storage;
 pub mod system;
+pub mod tasks;
+pub mod trace;
 
 pub use error::{Error, Result};
 use headwatch_model::Uptime;

@@ -56,6 +56,9 @@ pub struct Finding {
     pub summary: String,
     /// The first entry holds the figures that prove it.
     pub evidence: Vec<String>,
+    /// What the culprits have open, a line for each. Only root is shown it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
     pub ruled_out: Vec<String>,
     /// What headwatch did, or why it did not.
     pub action: Option<String>,
@@ -117,6 +120,7 @@ impl Finding {
             subjects: Vec::new(),
             summary: printable(summary.as_ref()),
             evidence: Vec::new(),
+            files: Vec::new(),
             ruled_out: Vec::new(),
             action: None,
             fix: String::new(),
@@ -161,6 +165,11 @@ impl Finding {
         self
     }
 
+    pub fn files(mut self, lines: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.files.extend(all_printable(lines));
+        self
+    }
+
     pub fn ruled_out(mut self, lines: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.ruled_out.extend(all_printable(lines));
         self
@@ -181,6 +190,9 @@ impl Finding {
     }
 
     pub fn withhold_private_lines(&mut self) {
+        if !self.files.is_empty() {
+            self.files = vec!["Their names are left out. `headwatch status` shows them to root".into()];
+        }
         if self.is_private {
             self.evidence = vec!["Its log lines are left out. `headwatch status` shows them to root".into()];
         }

@@ -35,6 +35,7 @@ kinds! {
     NFSD_CPU_BOUND = "nfsd-cpu-bound",
     NFSD_LOCK_BOUND = "nfsd-lock-bound",
     NFSD_THREAD_STARVATION = "nfsd-thread-starvation",
+    NFSD_SLOW = "nfsd-slow",
     NEIGHBOUR_TABLE_FULL = "neighbour-table-full",
     CONNTRACK_TABLE_FULL = "conntrack-table-full",
     NFSD_CONNECTION_CHURN = "nfsd-connection-churn",

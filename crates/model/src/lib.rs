@@ -12,6 +12,7 @@ pub mod text;
 mod throughput;
 pub mod tick;
 mod time;
+pub mod trace;
 pub mod trials;
 
 pub use finding::{Certainty, Finding, Severity};

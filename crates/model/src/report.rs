@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::change::Change;
 use crate::finding::FindingKey;
-use crate::tick::{BusyJob, Client, Health};
+use crate::tick::{BusyJob, Client, Health, LatencyMs, Party};
 use crate::{Finding, Kind, Severity, Uptime, text};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,8 @@ pub struct Report {
     pub figures: Figures,
     pub busiest_clients: Vec<Client>,
     pub busiest_jobs: Vec<BusyJob>,
+    /// The clients, jobs and local processes that ask most of the exported disks.
+    pub heaviest_on_disk: Vec<Party>,
     pub last_decision: Option<PastDecision>,
     pub sources: Vec<Health>,
     pub sinks: Vec<Health>,
@@ -75,6 +77,9 @@ pub struct Figures {
     pub reconnects_per_second: Option<f64>,
     pub requests_per_second: Option<f64>,
     pub waited_percent: Option<f64>,
+    /// Over about the last 15 seconds.
+    pub latency_ms: Option<LatencyMs>,
+    pub trace_events_lost: Option<u64>,
     pub read_bytes_per_second: Option<f64>,
     pub written_bytes_per_second: Option<f64>,
     pub disk: Option<String>,

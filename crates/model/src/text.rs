@@ -54,6 +54,16 @@ pub fn bytes(amount: f64) -> String {
     format!("{scaled:.decimals$} {}", units[power])
 }
 
+/// "0.25 ms", "17 ms", "1.2 s".
+pub fn milliseconds(ms: f64) -> String {
+    match ms {
+        ..0.995 => format!("{ms:.2} ms"),
+        ..9.95 => format!("{ms:.1} ms"),
+        ..999.5 => format!("{ms:.0} ms"),
+        _ => format!("{:.1} s", ms / 1000.0),
+    }
+}
+
 pub fn duration(span: Duration) -> String {
     match span.as_secs() {
         seconds @ ..120 => format!("{seconds} s"),

@@ -6,17 +6,12 @@ use std::net::IpAddr;
 use headwatch_model::tick::{BusyJob, Client};
 
 use headwatch_model::slurm::{Cluster, JobState, hostlist};
+use headwatch_model::trace::{Placement, RunningJob};
 
 const BUSIEST: usize = 3;
 
-struct Entry {
-    node: String,
-    /// Each job's id and user.
-    jobs: Vec<(u64, u32)>,
-}
-
 #[derive(Default)]
-pub struct Directory(HashMap<IpAddr, Entry>);
+pub struct Directory(HashMap<IpAddr, Placement>);
 
 impl Directory {
     /// `hosts` is /etc/hosts. DNS is never asked, since that can hang.
@@ -34,10 +29,14 @@ impl Directory {
         let entries = cluster
             .nodes
             .keys()
-            .filter_map(|name| Some((address(name)?, Entry { node: name.clone(), jobs: Vec::new() })));
-        let mut entries: HashMap<IpAddr, Entry> = entries.collect();
+            .filter_map(|name| Some((address(name)?, Placement { node: name.clone(), jobs: Vec::new() })));
+        let mut entries: HashMap<IpAddr, Placement> = entries.collect();
         for job in cluster.jobs.iter().flatten().filter(|job| job.state == JobState::Running) {
-            let owned = (job.family(), job.uid.unwrap_or_default());
+            let owned = RunningJob {
+                id: job.family(),
+                uid: job.uid.unwrap_or_default(),
+                is_array: job.array.is_some(),
+            };
             for address in
                 hostlist::expand(&job.node_list).unwrap_or_default().iter().filter_map(|name| address(name))
             {
@@ -49,11 +48,19 @@ impl Directory {
         Self(entries)
     }
 
+    pub fn placement(&self, address: IpAddr) -> Option<&Placement> {
+        self.0.get(&address)
+    }
+
+    pub fn address(&self, node: &str) -> Option<IpAddr> {
+        self.0.iter().find(|(_, placement)| placement.node == node).map(|(address, _)| *address)
+    }
+
     pub fn name(&self, client: &mut Client) {
         if let Some(entry) = self.0.get(&client.address) {
             client.node = Some(entry.node.clone());
             client.jobs =
-                entry.jobs.iter().take(3).map(|(job, uid)| format!("job {job} (uid {uid})")).collect();
+                entry.jobs.iter().take(3).map(|job| format!("job {} (uid {})", job.id, job.uid)).collect();
         }
     }
 
@@ -65,7 +72,7 @@ impl Directory {
             total += bytes as f64;
             let here = self.0.get(&address).map_or(&[][..], |entry| &entry.jobs);
             for job in here {
-                let (sum, nodes, shares) = jobs.entry(*job).or_default();
+                let (sum, nodes, shares) = jobs.entry((job.id, job.uid)).or_default();
                 (*sum, *nodes, *shares) =
                     (*sum + bytes as f64 / here.len() as f64, *nodes + 1, *shares || here.len() > 1);
             }

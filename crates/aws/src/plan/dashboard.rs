@@ -1,4 +1,4 @@
-//! One screen: alarms and findings on top, then two rows of plots.
+//! Alarms and findings on top, then rows of three plots.
 
 use headwatch_engine::metrics::DIMENSION;
 use headwatch_model::Settings;
@@ -9,7 +9,15 @@ use super::{ALARMS, Place, log_group};
 /// A metric, its statistic, its label, and whether it uses the right-hand axis.
 type Line = (&'static str, &'static str, &'static str, bool);
 
-const PLOTS: [(&str, &[Line]); 6] = [
+const PLOTS: &[(&str, &[Line])] = &[
+    (
+        "Time for an NFS request",
+        &[
+            ("LatencyMedian", "Average", "median", false),
+            ("LatencyP99", "Maximum", "99th percentile", false),
+            ("LatencyMax", "Maximum", "slowest", true),
+        ],
+    ),
     (
         "Connections against the limit",
         &[
@@ -99,6 +107,6 @@ pub(crate) fn dashboard_body(settings: &Settings, place: &Place, footer: &str) -
         widgets.push(widget("metric", [index % 3 * 8, 5 + index / 3 * 5, 8, 5], properties));
     }
     let markdown = format!("`headwatch status` on the head node gives each cause and its fix. {footer}");
-    widgets.push(widget("text", [0, 15, 24, 1], json!({"markdown": markdown})));
+    widgets.push(widget("text", [0, 5 + PLOTS.len().div_ceil(3) * 5, 24, 1], json!({"markdown": markdown})));
     json!({"start": "-PT3H", "widgets": widgets})
 }

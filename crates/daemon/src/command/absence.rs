@@ -26,7 +26,7 @@ pub const UNCHECKED: [&str; 3] = [
 
 /// `None` if no daemon runs; an error if one does, and is stuck.
 pub fn ask_daemon(root: &Root) -> Result<Option<Status>> {
-    let status = protocol::ask(root, None, DAEMON_LIMIT)?;
+    let status = protocol::ask(root, protocol::Request::Status, DAEMON_LIMIT)?;
     match status.as_ref().map(|status| uptime().since(status.report.uptime_ms)) {
         Some(age) if age > STALE => bail!("the daemon's last sample is {} s old", age.as_secs()),
         _ => Ok(status),

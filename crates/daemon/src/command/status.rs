@@ -45,6 +45,8 @@ fn gather(args: &GlobalArgs) -> Result<Status> {
         daemon: None,
         before_reboot,
         unchecked,
+        latency_ms: None,
+        top: None,
         report,
     })
 }

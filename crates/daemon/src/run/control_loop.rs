@@ -21,8 +21,9 @@ use super::losses::Losses;
 use super::narrator::Narrator;
 use super::recorder::Recorder;
 use super::state::Store;
+use super::trend::Trend;
 use crate::cli::GlobalArgs;
-use crate::protocol::{Daemon, Status};
+use crate::protocol::{Daemon, Status, Top};
 use crate::source::Sources;
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -52,6 +53,7 @@ pub struct ControlLoop {
     log: Log,
     narrator: Narrator,
     losses: Losses,
+    trend: Trend,
     status: watch::Sender<Option<Arc<Status>>>,
     samples: u64,
 }
@@ -82,6 +84,7 @@ impl ControlLoop {
             log,
             narrator: Narrator::default(),
             losses,
+            trend: Trend::default(),
             status,
             samples: 0,
         }
@@ -155,6 +158,9 @@ impl ControlLoop {
             memory,
         );
         self.samples += 1;
+        self.sources.tracing.figures.lock().unwrap().clone_from(&report.figures);
+        let parties = self.sources.tracing.parties.lock().unwrap().clone();
+        let top = Some(Top { parties, moments: self.trend.add(&report.figures) });
         let (pid, release) = (std::process::id(), env!("CARGO_PKG_VERSION").into());
         let daemon = Some(Daemon { pid, release, samples: self.samples, losses: self.losses.counts() });
         let before_reboot = self.recorder.before_reboot();
@@ -164,6 +170,8 @@ impl ControlLoop {
             daemon,
             before_reboot,
             unchecked: Vec::new(),
+            latency_ms: report.figures.latency_ms,
+            top,
             report,
         })));
     }
@@ -201,7 +209,8 @@ impl ControlLoop {
         self.recorder.stop();
         loop {
             self.save(false);
-            if self.store.is_idle()
+            if self.sources.tracing.stop_tracing()
+                && self.store.is_idle()
                 && self.recorder.has_stopped()
                 && self.delivery.as_ref().is_none_or(Delivery::is_idle)
             {

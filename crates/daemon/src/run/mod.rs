@@ -9,6 +9,7 @@ mod recorder;
 mod reload;
 mod socket;
 mod state;
+mod trend;
 
 use std::sync::mpsc::sync_channel;
 use std::time::Duration;
@@ -35,7 +36,8 @@ pub fn run(args: &GlobalArgs, dry_run: bool) -> Result<Exit> {
     let root = args.root();
     let directory = RuntimeDir::own(&root);
     let lock = directory.lock("daemon").with_context(|| directory.0.display().to_string())?;
-    let system_daemon = || !matches!(protocol::ask(&root, None, Duration::from_secs(1)), Ok(None));
+    let system_daemon =
+        || !matches!(protocol::ask(&root, protocol::Request::Status, Duration::from_secs(1)), Ok(None));
     let Some(lock) = lock.filter(|_| directory == RuntimeDir::system(&root) || !system_daemon()) else {
         bail!("another headwatch daemon is already running on this machine; `headwatch status` shows it");
     };

@@ -12,7 +12,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Semaphore, oneshot, watch};
 
 use super::control_loop::Message;
-use crate::protocol::{Request, Status};
+use crate::protocol::{Request, Status, View};
 use crate::runtime_dir::RuntimeDir;
 
 /// For root and for everyone else, so that users cannot crowd root out.
@@ -56,10 +56,11 @@ async fn answer(
 ) -> Result<()> {
     let mut line = String::new();
     BufReader::new((&mut stream).take(LARGEST_REQUEST)).read_line(&mut line).await?;
-    let refusal = match serde_json::from_str::<Request>(&line) {
-        Ok(None) => None,
-        Ok(Some(_)) if !trusted => Some("only root may pause or resume the daemon"),
-        Ok(Some(command)) => {
+    let request = serde_json::from_str::<Request>(&line);
+    let refusal = match request {
+        Ok(Request::Status | Request::View(_)) => None,
+        Ok(Request::Command(_)) if !trusted => Some("only root may pause or resume the daemon"),
+        Ok(Request::Command(command)) => {
             let (reply, in_force) = oneshot::channel();
             let queued = control.try_send(Message::Command(command, reply)).is_ok();
             (!queued || in_force.await.is_err()).then_some("the daemon is busy; try again")
@@ -67,6 +68,9 @@ async fn answer(
         Err(_) => Some("the daemon does not know this request"),
     };
     let mut status = latest.wait_for(Option::is_some).await?.clone();
+    if let Some(status) = status.as_mut().filter(|_| !matches!(request, Ok(Request::View(View::Top)))) {
+        Arc::make_mut(status).top = None;
+    }
     if let Some(status) = status.as_mut().filter(|_| !trusted).map(Arc::make_mut) {
         let earlier = status.before_reboot.iter_mut().flat_map(|before| &mut before.findings);
         status

@@ -1,6 +1,7 @@
 //! Builds a tick from every source, within a fixed time whatever hangs.
 
 pub mod helper;
+pub mod latency;
 mod logs;
 mod probe;
 mod slurm;
@@ -31,6 +32,7 @@ const ABSENT_HARDWARE: Duration = Duration::from_secs(30);
 pub struct Sources {
     /// Shared with the actuator, so that nfsd never has two calls of ours waiting.
     pub nfsd_helper: Arc<Mutex<Helper>>,
+    pub tracing: Arc<latency::Exchange>,
     saving_arrays: Progress,
     kernel_release: String,
     nfsd: Probe<NfsdCounters>,
@@ -38,6 +40,7 @@ pub struct Sources {
     threads: Probe<ThreadStates>,
     sockets: Probe<Sockets>,
     v4_clients: Probe<u32>,
+    latency: Probe<Arc<Latency>>,
     kernel_log: Probe<Log>,
     logs: Probe<Log>,
     system: Probe<System>,
@@ -96,6 +99,7 @@ impl Sources {
                 (helper.call(&Call::Filesystems { slurm_state }).flatten(), SLOW_SOURCES)
             },
         );
+        let tracing = Arc::<latency::Exchange>::default();
         let (slow, hardware) = ((SLOW_SOURCES, SLOW_SOURCES), (Duration::ZERO, ABSENT_HARDWARE));
         Self {
             kernel_release: system::kernel_release(root),
@@ -103,7 +107,8 @@ impl Sources {
                 .overdue_after(overdue),
             controls: controls(root.clone(), nfsd_helper.clone()).overdue_after(overdue),
             threads: every_second("nfsd-threads", root, Threads::read),
-            sockets: slurm::named_sockets(root.clone(), directory.clone()),
+            sockets: slurm::named_sockets(root.clone(), directory.clone(), tracing.clone()),
+            latency: latency::probe(root, purpose, tracing.clone(), directory.clone()),
             v4_clients: every_second("nfsv4-clients", root, Clients::count),
             kernel_log,
             logs,
@@ -121,6 +126,7 @@ impl Sources {
                 false => Err(Error::Absent("ebs_statistics is off".into())),
             }),
             nfsd_helper,
+            tracing,
             saving_arrays,
         }
     }
@@ -156,6 +162,7 @@ impl Sources {
             logs,
             threads,
             v4_clients,
+            latency,
             system,
             storage,
             exports,

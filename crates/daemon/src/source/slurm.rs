@@ -6,15 +6,16 @@ use std::time::Duration;
 use headwatch_engine::Purpose;
 use headwatch_engine::slurm::Arrays;
 use headwatch_engine::slurm::Surveyor;
-use headwatch_host::sockets::Scanner;
+use headwatch_host::sockets::{BUSIEST, Scanner};
 use headwatch_host::{Error, Result, Root};
 use headwatch_model::slurm::Config;
-use headwatch_model::tick::{BusyJob, SlurmPoll, Sockets, Survey};
+use headwatch_model::tick::{BusyJob, Client, SlurmPoll, Sockets, Survey, Who};
 use headwatch_model::{Settings, Uptime};
 use headwatch_slurm::Directory;
 use headwatch_slurm::live::{self, Poller};
 use headwatch_worker::Progress;
 
+use super::latency::Exchange;
 use super::probe::Probe;
 use crate::memory;
 use crate::stored::{Format, Stored};
@@ -76,10 +77,10 @@ pub fn probe(
         .overdue_after(OVERDUE)
 }
 
-pub fn named_sockets(root: Root, directory: SharedDirectory) -> Probe<Sockets> {
+pub fn named_sockets(root: Root, directory: SharedDirectory, tracing: Arc<Exchange>) -> Probe<Sockets> {
     Probe::new("sockets", NamedSockets::default, move |sockets, settings, now| {
         let directory = directory.lock().unwrap().clone();
-        (sockets.scan(&root, &directory, settings, now), Duration::ZERO)
+        (sockets.scan(&root, (&directory, &tracing), settings, now), Duration::ZERO)
     })
 }
 
@@ -93,15 +94,29 @@ impl NamedSockets {
     fn scan(
         &mut self,
         root: &Root,
-        directory: &Directory,
+        (directory, tracing): (&Directory, &Exchange),
         settings: &Settings,
         now: Uptime,
     ) -> Result<Sockets> {
         let mut sockets = self.scanner.scan(root, &settings.connections, now)?;
-        if self.scanner.peers.measured_at() == Some(now) {
-            self.jobs = directory
-                .busiest_jobs(self.scanner.peers.iter().map(|(address, traffic)| (address, traffic.bytes)));
+        let peers = &self.scanner.peers;
+        if peers.measured_at() == Some(now) {
+            self.jobs =
+                directory.busiest_jobs(peers.iter().map(|(address, traffic)| (address, traffic.bytes)));
+            let active = peers.iter().filter(|(_, traffic)| traffic.bytes > 0);
+            let rates = active.map(|(address, traffic)| (address, peers.per_second(traffic.bytes)));
+            *tracing.traffic.lock().unwrap() = Arc::new(rates.collect());
         }
+        // Those that load the disks come first, and then those with the most traffic.
+        let parties = tracing.parties.lock().unwrap().clone();
+        let on_disk = parties.iter().take_while(|party| party.disk.load() >= 1.0).filter_map(|party| {
+            let Who::Client { address, .. } = party.who else { return None };
+            Some(Client { disk_requests_per_second: Some(party.disk.requests), ..peers.client(address) })
+        });
+        let mut busiest: Vec<Client> = on_disk.take(BUSIEST).collect();
+        sockets.busiest.retain(|client| busiest.iter().all(|listed| listed.address != client.address));
+        busiest.extend(sockets.busiest.drain(..).take(BUSIEST - busiest.len()));
+        sockets.busiest = busiest;
         sockets.busiest.iter_mut().for_each(|client| directory.name(client));
         Ok(Sockets { busiest_jobs: self.jobs.clone(), ..sockets })
     }

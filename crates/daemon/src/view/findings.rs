@@ -47,6 +47,7 @@ fn one(finding: &Finding) -> String {
             finding.summary
         ),
         row("Evidence", &finding.evidence),
+        row("Files", &finding.files),
         row("Ruled out", &finding.ruled_out),
         row("headwatch", &finding.action),
         row("Fix", [&finding.fix]),

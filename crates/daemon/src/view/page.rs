@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use headwatch_model::change::Change;
 use headwatch_model::report::EventKind;
 use headwatch_model::text::{self, printable};
-use headwatch_model::tick::{BusyJob, Client};
+use headwatch_model::tick::{BusyJob, Client, Party};
 use headwatch_model::{Finding, Kind, Severity};
 use headwatch_recorder::Step;
 use jiff::Timestamp;
@@ -31,6 +31,8 @@ pub struct Page {
     /// Each at its busiest, with its bytes over the whole span.
     clients: HashMap<IpAddr, (u64, Client)>,
     jobs: HashMap<u64, (u64, BusyJob)>,
+    /// Likewise, with its load on the disks.
+    parties: HashMap<String, (u64, Party)>,
     redactor: Option<RefCell<Redactor>>,
 }
 
@@ -56,6 +58,16 @@ impl Page {
                 *bytes = bytes.saturating_add(client.bytes_per_second);
                 if client.bytes_per_second > peak.bytes_per_second {
                     peak.clone_from(client);
+                }
+            }
+        }
+        for party in &report.heaviest_on_disk {
+            let name = party.name();
+            if self.parties.len() < MOST_TRACKED || self.parties.contains_key(&name) {
+                let (load, peak) = self.parties.entry(name).or_insert_with(|| (0, party.clone()));
+                *load = load.saturating_add(party.disk.load() as u64);
+                if party.disk.load() > peak.disk.load() {
+                    peak.clone_from(party);
                 }
             }
         }
@@ -158,6 +170,7 @@ impl Page {
     fn finding(&self, finding: &Finding) -> Markup {
         let rows = [
             ("Evidence", finding.evidence.as_slice()),
+            ("Files", &finding.files),
             ("Ruled out", &finding.ruled_out),
             ("headwatch", finding.action.as_slice()),
         ];
@@ -181,7 +194,11 @@ impl Page {
         }
         let lines = [heaviest(&self.jobs), heaviest(&self.clients)].concat();
         html! {
-            p.quiet { (if lines.is_empty() { "No client traffic was recorded." } else { "The heaviest over the span, each at its peak." }) }
+            @if !self.parties.is_empty() {
+                p.quiet { "The heaviest on the disks over the span, each at its peak." }
+                ul { @for line in heaviest(&self.parties) { li { (self.plain(&line)) } } }
+            }
+            p.quiet { (if lines.is_empty() { "No client traffic was recorded." } else { "The most traffic over the span, each at its peak. Traffic that the cache answers slows nobody." }) }
             ul { @for line in lines { li { (self.plain(&line)) } } }
         }
     }

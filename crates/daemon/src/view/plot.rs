@@ -14,7 +14,15 @@ const TOP: f64 = 8.0;
 
 type Series = (&'static str, fn(&Figures) -> Option<f64>);
 
-const PLOTS: [(&str, &[Series]); 6] = [
+const PLOTS: [(&str, &[Series]); 7] = [
+    (
+        "Time for a request, ms",
+        &[
+            ("99th percentile", |f| Some(f.latency_ms?.p99)),
+            ("slowest", |f| Some(f.latency_ms?.max)),
+            ("median", |f| Some(f.latency_ms?.p50)),
+        ],
+    ),
     (
         "Connections",
         &[

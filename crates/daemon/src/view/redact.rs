@@ -4,13 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use headwatch_model::Tick;
-use headwatch_model::tick::SlurmPoll;
+use headwatch_model::tick::{SlurmPoll, Who};
 
 const MOST_NAMES: usize = 200_000;
 
 #[derive(Default)]
 pub struct Redactor {
     hosts: HashSet<String>,
+    users: HashSet<String>,
     stand_ins: HashMap<&'static str, HashMap<String, usize>>,
 }
 
@@ -32,6 +33,15 @@ impl Redactor {
                 survey.queue.iter().flat_map(|queue| &queue.waiting).flat_map(|waiting| &waiting.names),
             );
         }
+        for party in tick.latency.value().into_iter().flat_map(|it| it.culprits.iter().chain(&it.heaviest)) {
+            match &party.who {
+                Who::Client { node, .. } => names.extend(node),
+                Who::Job { .. } | Who::User { .. } => names.extend(&party.members),
+                Who::Process { .. } => {}
+            }
+            let users = party.users.iter().filter_map(|user| Some(user.split_once(" (uid ")?.0.to_owned()));
+            self.users.extend(users.take(MOST_NAMES.saturating_sub(self.users.len())));
+        }
         let logged = tick.logs.value().into_iter().flat_map(|log| &log.events);
         let captured = logged.flat_map(|event| event.values.values().chain([&event.subject, &event.host]));
         // Figures and the daemons' own names are no secrets.
@@ -47,8 +57,16 @@ impl Redactor {
 
     pub fn redact(&mut self, text: &str) -> String {
         let is_break = |c: char| c.is_whitespace() || "\"'`,;()[]{}<>=".contains(c);
-        let mut previous = "";
+        let (mut previous, mut rest) = ("", text);
         let words = text.split_inclusive(is_break).map(|piece| {
+            rest = &rest[piece.len()..];
+            let is_pid = |pid: &str| pid.parse::<u32>().is_ok();
+            if let Some(name) = piece.strip_suffix('[').filter(|name| !name.is_empty())
+                && rest.split_once(']').is_some_and(|(pid, _)| is_pid(pid))
+                && !self.hosts.contains(name)
+            {
+                return self.stand_in("program", name) + "[";
+            }
             let word = piece.trim_end_matches(is_break);
             // "fe80::" is an address; "n1:" and "n1." are a name and punctuation.
             let word = if word.parse::<IpAddr>().is_ok() { word } else { word.trim_end_matches(['.', ':']) };
@@ -82,7 +100,9 @@ impl Redactor {
             }
             None if starts(&["http://", "https://"]) || word.ends_with(".internal") => ("host", word),
             None if starts(&["arn:", "vol-", "i-0"]) => ("resource", word),
-            None if previous.eq_ignore_ascii_case("uid") => ("user", word),
+            None if previous.eq_ignore_ascii_case("uid") || previous == "-u" || self.users.contains(word) => {
+                ("user", word)
+            }
             None => ("user", word.strip_prefix("UID:")?),
         };
         Some(self.stand_in(kind, secret))

@@ -17,7 +17,8 @@ pub fn render(status: &Status) -> String {
     let losses = status.daemon.iter().flat_map(|daemon| &daemon.losses);
     let losses = losses.map(|(name, count)| format!("{count} {}", name.replace('_', " ")));
     let lost_records = report.figures.kernel_records_lost.filter(|lost| *lost > 0);
-    let jobs = report.busiest_jobs.iter().map(ToString::to_string);
+    let lost_events = report.figures.trace_events_lost.filter(|lost| *lost > 0);
+    let losses = losses.chain(lost_events.map(|lost| format!("{lost} trace events")));
     let decision =
         report.last_decision.iter().map(|decision| format!("{}: {}", clock(decision.time), decision.text));
     [
@@ -26,7 +27,7 @@ pub fn render(status: &Status) -> String {
         status.before_reboot.as_ref().map(before_reboot).unwrap_or_default(),
         "\n".into(),
         figures(&report.figures),
-        row("Busiest", jobs.chain(report.busiest_clients.iter().map(ToString::to_string))),
+        row("Busiest", busiest(report)),
         row("Decision", decision),
         row("Not checked", &status.unchecked),
         row("Sources", health(&report.sources)),
@@ -34,6 +35,15 @@ pub fn render(status: &Status) -> String {
         row("Lost", losses.chain(lost_records.map(|lost| format!("{lost} kernel log records")))),
     ]
     .concat()
+}
+
+/// By load on the disks. Traffic only decides when there is none, or it cannot be traced.
+fn busiest(report: &Report) -> Vec<String> {
+    if !report.heaviest_on_disk.is_empty() {
+        return report.heaviest_on_disk.iter().map(ToString::to_string).collect();
+    }
+    let jobs = report.busiest_jobs.iter().map(ToString::to_string);
+    jobs.chain(report.busiest_clients.iter().map(ToString::to_string)).collect()
 }
 
 fn before_reboot(before: &BeforeReboot) -> String {
@@ -89,6 +99,7 @@ fn figures(all: &Figures) -> String {
             bytes(all.read_bytes_per_second) => "{}/s read",
             bytes(all.written_bytes_per_second) => "{}/s written",
         ),
+        known!("Latency": all.latency_ms => "{}"),
         known!("Disk": all.disk.as_ref() => "{}", all.disk_iops => "{:.0} IOPS", all.disk_wait_ms => "{:.0} ms wait"),
         known!("Host":
             all.cpu_percent => "CPU {:.0}% busy",

@@ -6,6 +6,7 @@ mod clustermgtd;
 mod connection_churn;
 mod connection_limit;
 mod cpu_steal;
+mod culprits;
 mod ebs_limit;
 mod export_failed;
 mod filesystem_full;
@@ -14,6 +15,7 @@ mod memory_pressure;
 mod network_allowance;
 mod saturation;
 mod sink_failing;
+mod slow;
 mod slurm_arrays;
 mod slurm_nodes;
 mod slurm_overload;
@@ -29,10 +31,12 @@ use std::time::Duration;
 
 use crate::Purpose;
 use crate::control::{Assessment, Controller, Decision, Reason};
-use crate::history::History;
+use crate::history::{DiskLoad, History};
 use headwatch_model::finding::FindingKey;
-use headwatch_model::tick::{Health, Survey};
+use headwatch_model::tick::{Health, Latency, Survey};
 use headwatch_model::{Finding, Kind, Reading, Settings, Tick, Uptime};
+
+pub(crate) use saturation::KINDS as SATURATION;
 
 pub(crate) const DETECTORS: &[Detector] = &[
     connection_limit::DETECTOR,
@@ -42,6 +46,7 @@ pub(crate) const DETECTORS: &[Detector] = &[
     export_failed::DETECTOR,
     stalled::DETECTOR,
     saturation::DETECTOR,
+    slow::DETECTOR,
     memory_pressure::DETECTOR,
     cpu_steal::DETECTOR,
     filesystem_full::DETECTOR,
@@ -93,6 +98,8 @@ pub(crate) struct View<'a> {
     pub now: Uptime,
     /// When `nfsd-stalled` was last open.
     pub stalled_at: Option<Uptime>,
+    /// When a finding about saturation was last open as a problem.
+    pub saturated_at: Option<Uptime>,
     /// The findings of the detectors before this one.
     pub already_open: Vec<FindingKey>,
     pub tick: &'a Tick,
@@ -136,6 +143,19 @@ impl View<'_> {
             Reading::Pending | Reading::Failed(_) => false,
         };
         kinds.iter().filter(|_| !heard).map(|kind| (*kind, String::new())).collect()
+    }
+
+    fn latency(&self) -> Option<&Latency> {
+        self.history.recent_latency(self.now)
+    }
+
+    /// The busiest of the volumes on the disks that `latency`'s culprits are about.
+    fn traced_disk(&self, latency: &Latency, start: Uptime) -> Option<DiskLoad<'_>> {
+        let named =
+            self.history.disks(start).find(|disk| Some(&disk.volume.device) == latency.device.as_ref())?;
+        let shares =
+            |other: &DiskLoad| other.volume.disks.iter().any(|disk| named.volume.disks.contains(disk));
+        self.history.disks(start).filter(shares).max_by(|a, b| a.queue.total_cmp(&b.queue)).or(Some(named))
     }
 
     fn busiest_clients(&self) -> Vec<String> {

@@ -1,16 +1,15 @@
 //! Requests wait: `nfsd-thread-starvation`, `nfsd-storage-bound`, `nfsd-cpu-bound` or `nfsd-lock-bound`.
 
-use super::{CLEAR, Detector, Verdict, View};
+use super::{CLEAR, Detector, Verdict, View, culprits};
 use crate::control::{Decision, Reason, Refusal, SaturationState};
 use crate::history::Load;
-use headwatch_model::tick::OPERATIONS;
+use headwatch_model::tick::{Latency, OPERATIONS};
 use headwatch_model::trials::{Bottleneck, Resource};
 use headwatch_model::{Certainty, Finding, Kind, Severity, Uptime, text};
 
-pub const DETECTOR: Detector = Detector::of(
-    &[Kind::NFSD_THREAD_STARVATION, Kind::NFSD_STORAGE_BOUND, Kind::NFSD_CPU_BOUND, Kind::NFSD_LOCK_BOUND],
-    judge,
-);
+pub const KINDS: &[Kind] =
+    &[Kind::NFSD_THREAD_STARVATION, Kind::NFSD_STORAGE_BOUND, Kind::NFSD_CPU_BOUND, Kind::NFSD_LOCK_BOUND];
+pub const DETECTOR: Detector = Detector::of(KINDS, judge);
 
 fn judge(view: &View) -> Verdict {
     let pressure = &view.assessment.pressure;
@@ -24,6 +23,11 @@ fn judge(view: &View) -> Verdict {
     let start = view.now - view.settings.saturation.after.0;
     let load = view.history.load(start, view.now)?;
     let decision = view.decision(Reason::Starvation);
+    // What the trace says of another volume is no evidence about this one.
+    let traced = view.latency().filter(|latency| {
+        let devices = view.traced_disk(latency, start).zip(load.disk.as_ref());
+        devices.is_some_and(|(traced, busiest)| traced.volume.device == busiest.volume.device)
+    });
     let finding = match pressure {
         SaturationState::Unknown
         | SaturationState::Calm
@@ -31,8 +35,8 @@ fn judge(view: &View) -> Verdict {
         | SaturationState::Stalling => return None,
         SaturationState::CpuBound => cpu_bound(view, &load, start),
         SaturationState::Limited(known) if known.resource() == Resource::Lock => lock_bound(&load, known),
-        SaturationState::Limited(bottleneck) => storage_bound(&load, Some(bottleneck)),
-        SaturationState::Throttled { disk: true } => storage_bound(&load, None),
+        SaturationState::Limited(bottleneck) => storage_bound(view, &load, Some(bottleneck), traced),
+        SaturationState::Throttled { disk: true } => storage_bound(view, &load, None, traced),
         SaturationState::Throttled { disk: false }
         | SaturationState::Unproven
         | SaturationState::Starved(_) => starved(&load, decision),
@@ -44,11 +48,14 @@ fn judge(view: &View) -> Verdict {
             sockets.with_unread_bytes, sockets.open, sockets.accept_queue
         )
     });
+    // By traffic, the busiest client of a slow disk is often one that it merely keeps waiting.
+    let has_culprits = traced.is_some() && finding.kind == Kind::NFSD_STORAGE_BOUND;
     let finding = finding
+        .evidence(view.latency().and_then(|it| it.recent).map(|recent| format!("Recent requests: {recent}")))
         .evidence(queued)
         .evidence(io_stall.map(|share| format!("Tasks waited for I/O {} of the time", text::percent(share))))
         .evidence(operation_mix(view, start))
-        .evidence(view.busiest_clients())
+        .evidence(view.busiest_clients().into_iter().filter(|_| !has_culprits))
         .action(decision.map(Decision::describe));
     Some(vec![finding])
 }
@@ -76,7 +83,7 @@ fn starved(load: &Load, decision: Option<&Decision>) -> Finding {
         .fix(fix)
 }
 
-fn storage_bound(load: &Load, trial: Option<&Bottleneck>) -> Finding {
+fn storage_bound(view: &View, load: &Load, trial: Option<&Bottleneck>, traced: Option<&Latency>) -> Finding {
     let certainty = match trial {
         Some(trial) if !trial.disk_was_queueing() => Certainty::Possible,
         _ => Certainty::Certain,
@@ -84,17 +91,19 @@ fn storage_bound(load: &Load, trial: Option<&Bottleneck>) -> Finding {
     let (summary, fix) = match &load.disk {
         Some(disk) => {
             let (label, iops, bytes) = (disk.volume.label(), disk.iops, text::bytes(disk.bytes));
-            // EBS counts up to 256 KiB as one operation, and gp3's two defaults meet near 43 KiB.
-            let wanted = if disk.bytes > disk.iops * 43.0 * 1024.0 { "throughput" } else { "IOPS" };
+            let because = traced.map(culprits::because).unwrap_or_default();
+            let too_slow = traced.and_then(|it| {
+                Some(f64::from(it.look.slower_us?) / f64::from(it.slow_from_us(&view.settings.latency)))
+            });
+            let need = culprits::volume_need(disk, too_slow);
             (
                 format!(
-                    "NFS requests are waiting for {label}, which tops out at {iops:.0} IOPS and {bytes}/s."
+                    "NFS requests are waiting for {label}, which tops out at {iops:.0} IOPS and {bytes}/s{because}."
                 ),
-                format!(
-                    "Give {label} more {wanted} than its {iops:.0} IOPS and {bytes}/s (on EBS: `aws ec2 \
-                     modify-volume --{}`, which needs no downtime), or move the busiest clients' I/O off it.",
-                    wanted.to_lowercase()
-                ),
+                match traced.map(|it| culprits::advice(it, Some(disk))).unwrap_or_default().as_str() {
+                    "" => format!("Give {need}. Or move the busiest clients' I/O off it."),
+                    advice => format!("{advice}Or give {need}."),
+                },
             )
         }
         None => (
@@ -110,14 +119,15 @@ fn storage_bound(load: &Load, trial: Option<&Bottleneck>) -> Finding {
         Some(trial) => format!("Too few threads: {}", trial.describe()),
         None => "Too few threads: EBS reports the volume at its limit".into(),
     };
-    Finding::new(Kind::NFSD_STORAGE_BOUND, Severity::Warning, summary)
+    let finding = Finding::new(Kind::NFSD_STORAGE_BOUND, Severity::Warning, summary)
         .certainty(certainty)
         .subjects(disks)
         .evidence(load.disk.as_ref().map(|disk| disk.describe()))
         .evidence([load.describe()])
         .ruled_out([threads, cpu_has_room(load)])
         .explained_by(&[Kind::EBS_LIMIT_EXCEEDED])
-        .fix(fix)
+        .fix(fix);
+    traced.into_iter().fold(finding, culprits::name)
 }
 
 fn lock_bound(load: &Load, trial: &Bottleneck) -> Finding {

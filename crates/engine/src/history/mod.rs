@@ -33,6 +33,7 @@ pub(crate) struct History {
     pub threads: Series<ThreadStates>,
     pub sockets: Series<Sockets>,
     pub v4_clients: Series<u32>,
+    pub latency: Series<Arc<Latency>>,
     pub system: Series<System>,
     pub storage: Series<Storage>,
     pub filesystems: Series<Vec<Filesystem>>,
@@ -80,6 +81,7 @@ impl History {
         self.pools.record(&tick.pools);
         self.threads.record(&tick.threads);
         self.v4_clients.record(&tick.v4_clients);
+        self.latency.record(&tick.latency);
         self.system.record(&tick.system);
         self.record_storage(tick);
         self.filesystems.record(&tick.filesystems);
@@ -162,6 +164,11 @@ impl History {
     /// The thread setting where it can be read, and otherwise the number running.
     pub fn thread_count(&self, now: Uptime) -> Option<u32> {
         (self.pools.fresh(now).map(Pools::total)).or(self.nfsd.fresh(now).map(|nfsd| nfsd.threads))
+    }
+
+    /// A look is dated by its start, and the next may end a quarter of a minute after that.
+    pub fn recent_latency(&self, now: Uptime) -> Option<&Latency> {
+        self.latency.no_older_than(now - Duration::from_secs(20)).map(|latency| &**latency)
     }
 
     pub fn reconnect_rate(&self, start: Uptime) -> Option<f64> {

@@ -11,7 +11,7 @@ use diag::Scope;
 use headwatch_model::Uptime;
 use headwatch_model::settings::Connections;
 use headwatch_model::tick::Sockets;
-pub use peers::{Peers, Traffic};
+pub use peers::{BUSIEST, Peers, Traffic};
 
 use crate::nfsd::arrivals::Arrivals;
 use crate::nfsd::counters;

@@ -10,7 +10,7 @@ use headwatch_model::tick::{Client, Sockets};
 use super::Socket;
 
 const MOST_PEERS: usize = 100_000;
-const BUSIEST: usize = 5;
+pub const BUSIEST: usize = 5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Traffic {
@@ -53,6 +53,9 @@ pub struct Peers {
     first_connections: u64,
     /// Each socket's counters at the last measurement.
     counters: Option<(Uptime, HashMap<u64, Traffic>)>,
+    /// All the traffic between the last two measurements, and the time between them.
+    total: Traffic,
+    seconds: f64,
     busiest: Vec<Client>,
 }
 
@@ -124,23 +127,27 @@ impl Peers {
             active.truncate(BUSIEST);
         }
         active.sort_unstable_by(heavier);
-        let per_second =
-            |amount: u64| (amount as f64 / now.since(then).as_secs_f64().max(0.001)).round() as u64;
-        let client = |(address, traffic): (IpAddr, Traffic)| {
-            let (bytes_percent, packets_percent) = traffic.percent_of(total);
-            let (bytes_per_second, packets_per_second) =
-                (per_second(traffic.bytes), per_second(traffic.packets));
-            Client {
-                address,
-                node: None,
-                jobs: Vec::new(),
-                bytes_per_second,
-                packets_per_second,
-                bytes_percent,
-                packets_percent,
-            }
-        };
-        self.busiest = active.into_iter().map(client).collect();
+        (self.total, self.seconds) = (total, now.since(then).as_secs_f64());
+        self.busiest = active.into_iter().map(|(address, _)| self.client(address)).collect();
+    }
+
+    pub fn client(&self, address: IpAddr) -> Client {
+        let traffic = self.peers.get(&address).map(|peer| peer.traffic).unwrap_or_default();
+        let (bytes_percent, packets_percent) = traffic.percent_of(self.total);
+        Client {
+            address,
+            node: None,
+            jobs: Vec::new(),
+            bytes_per_second: self.per_second(traffic.bytes),
+            packets_per_second: self.per_second(traffic.packets),
+            bytes_percent,
+            packets_percent,
+            disk_requests_per_second: None,
+        }
+    }
+
+    pub fn per_second(&self, amount: u64) -> u64 {
+        (amount as f64 / self.seconds.max(0.001)).round() as u64
     }
 
     /// Each address, and its latest traffic.

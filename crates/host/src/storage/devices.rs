@@ -4,6 +4,7 @@ use headwatch_model::tick::{Disk, Volume};
 
 use super::mounts::Mount;
 use crate::Root;
+use crate::trace::events::device_number;
 
 const DEEPEST_STACK: u32 = 8;
 
@@ -36,6 +37,31 @@ fn beneath(root: &Root, device: &str, depth: u32) -> Vec<String> {
         (true, _) | (_, 0) => vec![device.into()],
         _ => lower.iter().flat_map(|device| beneath(root, device, depth - 1)).collect(),
     }
+}
+
+/// The device numbers under which the kernel traces I/O that competes with `volume`'s own.
+///
+/// A partition's requests appear under its whole disk. Those of LVM and md appear at every layer,
+/// so there only the top counts: this volume, and the others on the same disks.
+pub fn traced_numbers(root: &Root, volume: &Volume) -> Vec<u32> {
+    let is_stacked =
+        root.list(format!("/sys/class/block/{}/slaves", volume.device)).is_ok_and(|it| it.count() > 0);
+    let disks = volume.disks.iter().map(|disk| &disk.device);
+    let sharing =
+        disks.flat_map(|disk| if is_stacked { above(root, disk, DEEPEST_STACK) } else { vec![disk.clone()] });
+    let number = |device: String| device_number(&root.read(format!("/sys/class/block/{device}/dev")).ok()?);
+    sharing.chain([volume.device.clone()]).filter_map(number).collect()
+}
+
+/// The topmost devices that are built on `device` or on its partitions.
+fn above(root: &Root, device: &str, depth: u32) -> Vec<String> {
+    let list = |path: String| root.list(format!("/sys/class/block/{path}")).into_iter().flatten();
+    let parts = list(device.into()).filter(|name| name.starts_with(device)).chain([device.into()]);
+    let holders = parts.flat_map(|part| list(format!("{part}/holders"))).filter(|_| depth > 0);
+    let tops = |holder: String| {
+        Some(above(root, &holder, depth - 1)).filter(|it| !it.is_empty()).unwrap_or(vec![holder])
+    };
+    holders.flat_map(tops).collect()
 }
 
 fn file_name(path: std::path::PathBuf) -> Option<String> {

@@ -3,9 +3,11 @@
 pub(crate) mod devices;
 pub mod exports;
 mod mounts;
+pub mod open_files;
 
 use std::time::Duration;
 
+pub use devices::traced_numbers;
 use headwatch_model::Uptime;
 use headwatch_model::tick::{DiskCounters, Filesystem, Storage, Usage, Volume};
 use nix::sys::statvfs::statvfs;

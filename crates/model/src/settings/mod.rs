@@ -31,6 +31,7 @@ table!(Settings {
     control: Control = Control::default(),
     connections: Connections = Connections::default(),
     saturation: Saturation = Saturation::default(),
+    latency: Latency = Latency::default(),
     host: Host = Host::default(),
     slurm: Slurm = Slurm::default(),
     findings: Findings = Findings::default(),
@@ -71,6 +72,14 @@ table!(Saturation {
     patience: Span = Span::seconds(60),
     stalled_after: Span<5, LONGEST_WINDOW> = Span::seconds(15),
     stuck_after: Span<5> = Span::seconds(45),
+});
+
+table!(Latency {
+    enabled: bool = true,
+    noticeable_ms: Within<1, 60_000> = Within(50),
+    factor: Within<2, 1000> = Within(4),
+    very_slow_ms: Within<1, 600_000> = Within(2000),
+    after: Span<5, 60> = Span::seconds(15),
 });
 
 table!(Host {

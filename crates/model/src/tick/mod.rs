@@ -1,6 +1,7 @@
 //! Everything that the engine is told, once a second. Counters stay raw; rates are derived later.
 
 mod host;
+mod latency;
 mod nfsd;
 mod slurm;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 pub use host::*;
 use jiff::Timestamp;
+pub use latency::*;
 pub use nfsd::*;
 use serde::{Deserialize, Serialize};
 pub use slurm::*;
@@ -125,6 +127,7 @@ pub struct Tick {
     pub threads: Reading<ThreadStates>,
     pub sockets: Reading<Sockets>,
     pub v4_clients: Reading<u32>,
+    pub latency: Reading<Arc<Latency>>,
     pub kernel_log: Reading<Log>,
     /// The journal and the log files.
     pub logs: Reading<Log>,
@@ -160,6 +163,7 @@ impl Tick {
             self.threads.health("nfsd-thread-states"),
             self.sockets.health("connections"),
             self.v4_clients.health("nfsv4-clients"),
+            self.latency.health("latency"),
             self.kernel_log.health(KERNEL_LOG),
             self.system.health("cpu-and-memory"),
             self.storage.health("exports-and-disks"),

@@ -110,6 +110,9 @@ pub struct Client {
     pub packets_per_second: u64,
     pub bytes_percent: u8,
     pub packets_percent: u8,
+    /// Only for those that are listed because of what they ask of the disks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk_requests_per_second: Option<f64>,
 }
 
 impl std::fmt::Display for Client {

@@ -1,0 +1,175 @@
+//! Who loads a slow disk and what to do about it, for `nfsd-slow` and `nfsd-storage-bound`.
+
+use headwatch_model::tick::{Activity, BYTES_PER_OPERATION, Latency, Party, Who};
+use headwatch_model::trace::RunningJob;
+use headwatch_model::{Certainty, Finding, text};
+
+use crate::history::DiskLoad;
+
+/// Stopping one of these would do more harm than it does.
+const VITAL: [&str; 8] =
+    ["slurmctld", "slurmdbd", "mysqld", "mariadbd", "munged", "systemd", "systemd-journal", "headwatch"];
+
+/// The words that follow "waiting for the disk" in a summary.
+pub fn because(latency: &Latency) -> String {
+    let Some(first) = latency.culprits.first() else { return String::new() };
+    let doing = if first.doing.is_empty() { String::new() } else { format!(" ({})", first.doing_in_words()) };
+    let others = match latency.culprits.len() - 1 {
+        0 => String::new(),
+        more => format!(" and {}", text::count(more, "other")),
+    };
+    let hedge = if latency.has_baseline { "" } else { "probably " };
+    format!(", {hedge}because of {}{doing}{others}", first.describe())
+}
+
+/// Adds the subjects, their evidence and their files.
+pub fn name(mut finding: Finding, latency: &Latency) -> Finding {
+    let culprits = &latency.culprits;
+    if culprits.is_empty() {
+        return finding.evidence([nobody(latency)]);
+    }
+    finding.subjects.clear();
+    let is_shared = |party: &Party| match &party.who {
+        Who::Job { shares_nodes, .. } => *shares_nodes,
+        Who::Client { jobs, .. } => jobs.len() > 1,
+        _ => false,
+    };
+    let doubts = [
+        (!latency.has_baseline).then_some(
+            "headwatch has not yet seen this disk calm, so it has no baseline. It names whoever has most of the \
+             disk's load, who might always have had it",
+        ),
+        culprits.iter().any(is_shared).then_some("Jobs that share a node cannot be told apart from the head"),
+    ];
+    if !latency.has_baseline {
+        finding.certainty = Certainty::Possible;
+    }
+    let job_ids = culprits.iter().filter_map(|party| match party.who {
+        Who::Job { job, .. } => Some(job.id.to_string()),
+        _ => None,
+    });
+    let lines = culprits.iter().map(|party| match party.usual {
+        Some(usual) => {
+            format!("Culprit: {party}. It usually makes {:.0} disk requests a second", usual.requests)
+        }
+        None => format!("Probable culprit: {party}"),
+    });
+    let files = culprits.iter().filter(|party| !party.files.is_empty());
+    finding
+        .subjects(job_ids)
+        .subjects(culprits.iter().flat_map(|party| &party.members))
+        .evidence(lines)
+        .evidence(doubts.into_iter().flatten())
+        .files(files.map(|party| format!("{} has open: {}", party.name(), party.files.join(", "))))
+}
+
+fn nobody(latency: &Latency) -> String {
+    let why = match latency.busier_than_usual {
+        _ if !latency.has_baseline => {
+            "headwatch has not yet seen this disk calm, so it has no baseline, and nobody has most of its load".into()
+        }
+        ..4 => "no client or process asks much more of the disk than it usually does".into(),
+        many => format!("{many} clients and processes ask more of the disk than usual, and no job or user ties them together"),
+    };
+    let heaviest =
+        latency.heaviest.first().map(|party| format!(". The largest share is {}%", party.disk_percent));
+    format!("Nobody stands out: {why}{}", heaviest.unwrap_or_default())
+}
+
+/// What to ask of the first culprit, and how to hold it back. Each sentence ends with a space.
+pub fn advice(latency: &Latency, disk: Option<&DiskLoad>) -> String {
+    let Some(party) = latency.culprits.first() else { return String::new() };
+    let owner = match party.users.as_slice() {
+        [] => format!("whoever runs the program on {}", party.name()),
+        users => text::some_of(users),
+    };
+    let owner = if party.users.is_empty() && party.requests.is_none() { "its owner".into() } else { owner };
+    let habit = party.doing.first().map_or("use this file system less", |activity| better_habit(*activity));
+    let hold = match &party.who {
+        Who::Job { job, .. } => hold_job(*job),
+        Who::Client { jobs, .. } => match jobs.as_slice() {
+            [job] if !job.is_array => hold_job(*job),
+            [] => "On that machine, `lsof -N` shows which programs have NFS files open.".into(),
+            _ => format!(
+                "`squeue -w {}` lists the jobs there, and `scontrol suspend JOB` pauses one.",
+                party.name()
+            ),
+        },
+        Who::User { uid, .. } => format!(
+            "`squeue -u {uid}` lists their jobs. `scontrol suspend JOB` pauses one, and `scontrol hold JOB` keeps one from starting."
+        ),
+        Who::Process { name, .. } if VITAL.contains(&name.as_str()) => {
+            return format!(
+                "The cluster needs {name}, so do not stop it. Move its files to a volume that is not exported. "
+            );
+        }
+        Who::Process { pid, count, .. } => hold_process(*pid, *count, party, disk),
+    };
+    format!("Ask {owner} to {habit}. {hold} ")
+}
+
+fn better_habit(activity: Activity) -> &'static str {
+    match activity {
+        Activity::SmallSyncWrites => {
+            "write in larger pieces, without O_SYNC or a flush after each, or to local scratch"
+        }
+        Activity::ScatteredWrites => "write in larger pieces, or to local scratch",
+        Activity::LargeWrites => "limit the rate (rsync has --bwlimit), or to write to other storage",
+        Activity::CreatingAndRemoving => {
+            "keep temporary files on local scratch, and to pack small results into one archive"
+        }
+        Activity::SmallReads => "copy the input to local scratch once, and read it there",
+        Activity::LargeReads => "limit the rate (rsync has --bwlimit), or to read from other storage",
+        Activity::Listing => "search fewer directories, or to do so at a quiet time",
+    }
+}
+
+fn hold_job(job: RunningJob) -> String {
+    let id = job.id;
+    let pause = format!("`scontrol suspend {id}` pauses it until `scontrol resume {id}`.");
+    match job.is_array {
+        true => format!(
+            "`scontrol update JobId={id} ArrayTaskThrottle=4` lets no task start until fewer than 4 run, and {pause}"
+        ),
+        false => format!("Meanwhile, {pause}"),
+    }
+}
+
+fn hold_process(pid: u32, count: u32, party: &Party, disk: Option<&DiskLoad>) -> String {
+    let pause = match party.users.is_empty() {
+        true => "Its processes end too quickly to be paused, so look for the script that starts them.".into(),
+        false => {
+            let which = if count > 1 { "one of them" } else { "it" };
+            format!("`kill -STOP {pid}` pauses {which} until `kill -CONT {pid}`.")
+        }
+    };
+    let Some(disk) = disk else { return pause };
+    let reads =
+        matches!(party.doing.first(), Some(Activity::SmallReads | Activity::LargeReads | Activity::Listing));
+    let (direction, device) = (if reads { "Read" } else { "Write" }, &disk.volume.device);
+    let limit = match moves_much(disk) {
+        true => format!("IO{direction}BandwidthMax=/dev/{device} {:.0}K", disk.bytes / 2000.0),
+        false => format!("IO{direction}IOPSMax=/dev/{device} {:.0}", (disk.iops / 2.0).max(1.0)),
+    };
+    format!("{pause} To hold it to half of the disk, run it again under `systemd-run --scope -p '{limit}'`.")
+}
+
+fn moves_much(disk: &DiskLoad) -> bool {
+    disk.bytes > disk.iops * BYTES_PER_OPERATION
+}
+
+/// `too_slow` is how many times longer requests take than they should, where that is known.
+pub fn volume_need(disk: &DiskLoad, too_slow: Option<f64>) -> String {
+    let (label, iops, bytes) = (disk.volume.label(), disk.iops, text::bytes(disk.bytes));
+    let wanted = if moves_much(disk) { "throughput" } else { "IOPS" };
+    let amount = too_slow.map(|times| times.ceil().clamp(2.0, 10.0)).map(|times| match moves_much(disk) {
+        true => format!(". This load would need about {}/s", text::bytes(disk.bytes * times)),
+        false => format!(". This load would need about {:.0} IOPS", (iops * times / 10.0).ceil() * 10.0),
+    });
+    format!(
+        "{label} more {wanted} than its {iops:.0} IOPS and {bytes}/s (on EBS: `aws ec2 modify-volume --{}`, which needs \
+         no downtime){}",
+        wanted.to_lowercase(),
+        amount.unwrap_or_default()
+    )
+}

@@ -1,0 +1,161 @@
+//! `nfsd-slow`: requests take far longer than usual, though the server is not saturated.
+
+use std::time::Duration;
+
+use headwatch_model::tick::Latency;
+use headwatch_model::{Certainty, Finding, Kind, Reading, Severity, Uptime, text};
+
+use super::{CLEAR, Detector, Verdict, View, culprits};
+use crate::history::DiskLoad;
+
+pub const DETECTOR: Detector = Detector::of(&[Kind::NFSD_SLOW], judge);
+
+const LOOK: Duration = Duration::from_secs(5);
+const VERY_SLOW_WINDOW: Duration = Duration::from_secs(45);
+/// Requests that a stall held up end in the looks just after it.
+const AFTERMATH: Duration = Duration::from_secs(5);
+/// A request makes up to about this many disk requests, one after another.
+const DISK_REQUESTS_IN_A_ROW: f64 = 8.0;
+/// A disk with fewer than this many operations under way, on average, is mostly idle.
+const BUSY_QUEUE: f64 = 0.5;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Wait {
+    Thread,
+    Disk,
+    /// A lock whose holder waits for the disk.
+    LockOverDisk,
+    Cpu,
+    Unknown,
+}
+
+fn judge(view: &View) -> Verdict {
+    if view.nfsd_is_down() || matches!(view.tick.latency, Reading::Absent(_)) {
+        return CLEAR;
+    }
+    let latency = view.latency()?;
+    let limits = &view.settings.latency;
+    // While the server was stalled or saturated, that finding told of the slowness.
+    let explained_until = view.stalled_at.max(view.saturated_at).map_or(Uptime(0), |at| at + AFTERMATH);
+    let looks = |window: Duration| {
+        view.history.latency.since((view.now - window).max(explained_until)).map(|(_, latency)| &**latency)
+    };
+    // A reading is dated by its start, and one look in the window may have missed.
+    let slow: Vec<&Latency> = looks(limits.after.0 + 3 * LOOK).filter(|it| it.is_slow(limits)).collect();
+    let very_slow: Vec<&Latency> =
+        looks(VERY_SLOW_WINDOW).filter(|it| it.has_very_slow_request(limits)).collect();
+    let (shown, micros, how) = if slow.len() as u64 >= limits.after.0.as_secs().div_ceil(LOOK.as_secs()) {
+        let mut slow = slow;
+        slow.sort_by_key(|it| it.look.slower_us);
+        let typical = slow[slow.len() / 2];
+        (typical, typical.look.slower_us?, "The slower NFS requests take")
+    } else if very_slow.len() >= 2 {
+        let worst = very_slow.into_iter().max_by_key(|it| it.look.longest_us)?;
+        (worst, worst.look.longest_us, "Some NFS requests take up to")
+    } else {
+        return CLEAR;
+    };
+    // Once the load has left, the figures of the present explain nothing.
+    if !looks(3 * LOOK).any(|it| it.is_slow(limits) || it.has_very_slow_request(limits)) {
+        return None;
+    }
+    Some(vec![describe(view, latency, shown, f64::from(micros) / 1000.0, how)])
+}
+
+fn describe(view: &View, latency: &Latency, shown: &Latency, ms: f64, how: &str) -> Finding {
+    let (history, start) = (view.history, view.now - 3 * LOOK);
+    let disk = view.traced_disk(latency, start);
+    let cpu = history.cpu_share(start, |system| system.cpu_spare).map(|spare| 1.0 - spare);
+    let busy_disk = disk.as_ref().filter(|disk| disk.queue >= BUSY_QUEUE);
+    let disk_wait = disk.as_ref().and_then(DiskLoad::wait_ms).unwrap_or(0.0);
+    let cpu_is_full = cpu >= Some(view.settings.saturation.cpu_percent.share());
+    let is_very_slow = ms >= view.settings.latency.very_slow_ms.0.into();
+    let wait = match () {
+        () if shown.look.queued_percent >= 50 && disk_wait * DISK_REQUESTS_IN_A_ROW < ms => Wait::Thread,
+        () if disk_wait * DISK_REQUESTS_IN_A_ROW >= ms => Wait::Disk,
+        () if busy_disk.is_some_and(|disk| disk.queue >= DISK_REQUESTS_IN_A_ROW && is_very_slow) => {
+            Wait::Disk
+        }
+        () if busy_disk.is_some() && (!cpu_is_full || disk_wait * DISK_REQUESTS_IN_A_ROW.powi(2) >= ms) => {
+            Wait::LockOverDisk
+        }
+        () if cpu_is_full => Wait::Cpu,
+        () => Wait::Unknown,
+    };
+    let label = disk.as_ref().map(|disk| disk.volume.label()).unwrap_or_default();
+    let waiting_for = match wait {
+        Wait::Thread => "a free nfsd thread".into(),
+        Wait::Disk => format!("the disk {label}{}", culprits::because(latency)),
+        Wait::LockOverDisk => {
+            format!(
+                "a lock on a directory, file or journal whose holder waits for {label}{}",
+                culprits::because(latency)
+            )
+        }
+        Wait::Cpu => "the head's CPUs".into(),
+        Wait::Unknown => "something other than the disk, a thread or the CPU, most likely a lock".into(),
+    };
+    let usual = match latency.usual_us {
+        Some(usual) => format!("where {} is usual", text::milliseconds(f64::from(usual) / 1000.0)),
+        None => "and headwatch has yet to learn what is usual here".into(),
+    };
+    let summary = format!("{how} {}, {usual}, and they wait for {waiting_for}.", text::milliseconds(ms));
+    let is_sure = latency.usual_us.is_some() && wait != Wait::Unknown;
+    let finding = Finding::new(Kind::NFSD_SLOW, Severity::Warning, summary)
+        .certainty(if is_sure { Certainty::Likely } else { Certainty::Possible })
+        .evidence(latency.recent.map(|recent| format!("Recent requests: {recent}")))
+        .evidence(disk.as_ref().map(DiskLoad::describe))
+        .ruled_out(threads_to_spare(view, start).filter(|_| wait != Wait::Thread))
+        .ruled_out(
+            cpu.filter(|_| !cpu_is_full).map(|cpu| format!("The CPU: it is {} busy", text::percent(cpu))),
+        )
+        .explained_by(&[
+            Kind::NFSD_STALLED,
+            Kind::NFSD_STORAGE_BOUND,
+            Kind::NFSD_LOCK_BOUND,
+            Kind::NFSD_CPU_BOUND,
+            Kind::NFSD_THREAD_STARVATION,
+            Kind::MEMORY_PRESSURE,
+        ]);
+    match (wait, &disk) {
+        (Wait::Disk | Wait::LockOverDisk, Some(disk)) => {
+            let too_slow = ms * 1000.0 / f64::from(latency.slow_from_us(&view.settings.latency));
+            let need = culprits::volume_need(disk, Some(too_slow));
+            let fix = match culprits::advice(latency, Some(disk)).as_str() {
+                "" => format!(
+                    "See whether the disk itself has slowed down, as an EBS volume does when its burst balance runs \
+                     out. If the load is simply too much for it, give {need}."
+                ),
+                advice => format!("{advice}Or give {need}."),
+            };
+            culprits::name(finding, latency)
+                .explained_by(&[Kind::EBS_LIMIT_EXCEEDED, Kind::DISK_ERROR])
+                .fix(fix)
+        }
+        _ => elsewhere(finding, wait, shown),
+    }
+}
+
+fn threads_to_spare(view: &View, start: Uptime) -> Option<String> {
+    let load = view.history.load(start, view.now).filter(|load| load.busy < 0.75)?;
+    Some(format!("Too few threads: {} of {} are busy", text::percent(load.busy), load.threads))
+}
+
+/// Requests to the disk are the one measure that tells a culprit from a victim.
+fn elsewhere(finding: Finding, wait: Wait, shown: &Latency) -> Finding {
+    let finding =
+        finding.evidence(["Nobody stands out: headwatch can only tell a culprit by its load on the disk"]);
+    match wait {
+        Wait::Thread => finding
+            .evidence([format!("{}% of their time goes in waiting for a thread", shown.look.queued_percent)])
+            .fix("headwatch tries more threads if they all stay busy. For short bursts, raise `threads` under [nfsd] in /etc/nfs.conf."),
+        Wait::Cpu => finding.explained_by(&[Kind::CPU_STEAL]).fix(
+            "Find what uses the CPUs with `top`, and move it off the head. If it is nfsd itself, `headwatch top` shows who \
+             sends the most requests.",
+        ),
+        _ => finding.fix(
+            "Run `headwatch top` to see whose requests are slow, and `ps -eo stat,wchan:32,comm | grep nfsd` to see where \
+             the threads wait. If an export is not on a block device of this machine, look at the storage behind it.",
+        ),
+    }
+}

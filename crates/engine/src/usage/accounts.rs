@@ -1,0 +1,120 @@
+//! What each client and process asks of one volume: now, and as a rule.
+
+use std::collections::BTreeMap;
+
+use headwatch_model::tick::DiskUse;
+
+use super::tally::{Actor, Caused};
+use super::work::{Sort, Work};
+
+/// The weight of the latest look in "now".
+pub(super) const FRESHNESS: f64 = 0.5;
+/// "Usual" covers about ten calm minutes.
+const USUAL_LOOKS: u32 = 120;
+pub(super) const FEWEST_CALM_LOOKS: u32 = 2;
+/// A burst of buffered writes keeps the kernel writing for long after it.
+const DIRTY_MEMORY: f64 = 0.75;
+/// Caps on what can be charged to anyone, so that a cause that was never seen is not laid on a victim.
+const MOST_JOURNAL_PER_SYNC: f64 = 4.0;
+const MOST_WRITTEN_PER_DIRTIED: f64 = 4.0;
+pub(super) const NEGLIGIBLE: f64 = 0.05;
+pub(super) const MOST_ACCOUNTS: usize = 20_000;
+
+#[derive(Default)]
+pub(super) struct Account {
+    pub now: Work,
+    pub usual: DiskUse,
+    /// The last look's, which only counts as usual once the next look is calm too.
+    last: DiskUse,
+    /// The bytes a second that it leaves for the kernel to write.
+    dirtying: f64,
+}
+
+#[derive(Default)]
+pub(super) struct Accounts {
+    pub all: BTreeMap<Actor, Account>,
+    calm_looks: u32,
+}
+
+impl Accounts {
+    pub fn has_baseline(&self) -> bool {
+        self.calm_looks >= FEWEST_CALM_LOOKS
+    }
+
+    /// Clients and programs, which between them count everything once.
+    pub fn parties(&self) -> impl Iterator<Item = (&Actor, &Account)> {
+        self.all.iter().filter(|(actor, _)| !matches!(actor, Actor::Process(_)))
+    }
+
+    /// `was_calm` is about the look before this one.
+    pub fn add(
+        &mut self,
+        mut caused: BTreeMap<Actor, Caused>,
+        background: Work,
+        seconds: f64,
+        was_calm: bool,
+    ) {
+        if was_calm {
+            self.calm_looks = (self.calm_looks + 1).min(USUAL_LOOKS);
+            let weight = 1.0 / f64::from(self.calm_looks);
+            for account in self.all.values_mut() {
+                account.usual = [account.usual * (1.0 - weight), account.last * weight].into_iter().sum();
+            }
+        }
+        for account in self.all.values_mut() {
+            (account.now, account.last) = (account.now.times(1.0 - FRESHNESS), DiskUse::default());
+            account.dirtying *= DIRTY_MEMORY;
+        }
+        share_journal(&mut caused, background.of(Sort::MetadataWrite));
+        for (actor, caused) in caused {
+            let flushed = caused.work.of(Sort::Write).bytes + caused.work.of(Sort::MetadataWrite).bytes;
+            self.charge(&actor, caused.work.times(1.0 / seconds));
+            if let Some(account) = self.all.get_mut(&actor) {
+                account.dirtying = account.dirtying.max((caused.dirtied_bytes - flushed) / seconds);
+            }
+        }
+        self.share_writeback(background.of(Sort::Write) * (1.0 / seconds));
+        self.all.retain(|actor, account| {
+            let is_remembered =
+                !matches!(actor, Actor::Process(_)) && account.usual.load() > NEGLIGIBLE / 10.0;
+            is_remembered || account.now.total().load() > NEGLIGIBLE || account.dirtying > 1024.0
+        });
+    }
+
+    fn charge(&mut self, actor: &Actor, work: Work) {
+        let program = match actor {
+            Actor::Process(process) => Some(Actor::Program(process.name.clone())),
+            _ => None,
+        };
+        for actor in program.into_iter().chain([actor.clone()]) {
+            if self.all.len() < MOST_ACCOUNTS || self.all.contains_key(&actor) {
+                let account = self.all.entry(actor).or_default();
+                account.now = account.now.plus(work.times(FRESHNESS));
+                account.last += work.total();
+            }
+        }
+    }
+
+    fn share_writeback(&mut self, written: DiskUse) {
+        let writers = self.all.iter().filter(|(_, account)| account.dirtying > 0.0 && written.bytes > 0.0);
+        let writers: Vec<(Actor, f64)> = writers.map(|(actor, it)| (actor.clone(), it.dirtying)).collect();
+        let dirtying: f64 = writers.iter().map(|(_, bytes)| bytes).sum();
+        for (actor, bytes) in writers {
+            let mut work = Work::default();
+            work.add(
+                Sort::Buffered,
+                written * (bytes / dirtying.max(written.bytes / MOST_WRITTEN_PER_DIRTIED)),
+            );
+            self.charge(&actor, work);
+        }
+    }
+}
+
+/// With a journal, making a file writes nothing itself. It asks a thread of the kernel to.
+fn share_journal(caused: &mut BTreeMap<Actor, Caused>, written: DiskUse) {
+    let syncs: f64 = caused.values().map(|caused| caused.syncs).sum();
+    for caused in caused.values_mut().filter(|caused| caused.syncs > 0.0) {
+        let share = caused.syncs / syncs.max(written.load() / MOST_JOURNAL_PER_SYNC);
+        caused.work.add(Sort::MetadataWrite, written * share);
+    }
+}

@@ -1,0 +1,96 @@
+//! The files that a client or a local process has open on a volume. No path is ever touched.
+
+use std::fs::File;
+use std::io::Read;
+use std::net::{IpAddr, SocketAddr};
+
+use headwatch_model::tick::Volume;
+
+use super::mounts::Table;
+use crate::Root;
+
+const CLIENTS: &str = "/proc/fs/nfsd/clients";
+const MOST_FILES: usize = 256;
+const MOST_STATE_BYTES: u64 = 64 << 10;
+
+/// Needs CAP_SYS_PTRACE. The files that it writes come first.
+pub fn of_process(root: &Root, pid: u32, volume: &Volume) -> Vec<String> {
+    let (Ok(mounts), Ok(numbers)) = (Table::read(root), root.list(format!("/proc/{pid}/fd"))) else {
+        return Vec::new();
+    };
+    let device = |path: &str| mounts.holder(path).map(|mount| &mount.device);
+    let files = numbers.take(MOST_FILES).filter_map(|number| {
+        let link = root.join(format!("/proc/{pid}/fd/{number}"));
+        let path = link.read_link().ok()?.to_string_lossy().into_owned();
+        // The link's own mode shows how the file was opened.
+        let only_read = link.symlink_metadata().ok()?.permissions().readonly();
+        (path.starts_with('/') && device(&path) == device(&volume.mount_point)).then_some((only_read, path))
+    });
+    writers_first(files.collect())
+}
+
+/// NFSv4 only. The kernel shows no more than the last two parts of each path.
+pub fn of_client(root: &Root, address: IpAddr, volume: &Volume) -> Vec<String> {
+    let number = Table::read(root).ok().and_then(|mounts| {
+        let (major, minor) = mounts.holder(&volume.mount_point)?.device.split_once(':')?;
+        Some(format!("{:02x}:{:02x}:", major.parse::<u32>().ok()?, minor.parse::<u32>().ok()?))
+    });
+    let is_wanted = |id: &String| {
+        let info = root.read(format!("{CLIENTS}/{id}/info")).unwrap_or_default();
+        let peer = quoted(&info, "address").and_then(|peer| peer.parse::<SocketAddr>().ok());
+        // Linux 6.9 to 6.10.7 can crash in listing an NFSv4.0 client's files (CVE-2024-46682).
+        peer.is_some_and(|peer| peer.ip().to_canonical() == address) && !info.contains("\nminor version: 0")
+    };
+    let mut states = Vec::new();
+    if let Some(id) = root.list(CLIENTS).into_iter().flatten().find(is_wanted) {
+        let file = File::open(root.join(format!("{CLIENTS}/{id}/states")));
+        let _ = file.and_then(|file| file.take(MOST_STATE_BYTES).read_to_end(&mut states));
+    }
+    let states = String::from_utf8_lossy(&states);
+    let files = states.lines().filter_map(|line| {
+        let name = line.split_once("filename: \"")?.1.rsplit_once("\", owner: ")?.0;
+        let is_here = quoted(line, "superblock")?.starts_with(number.as_ref()?);
+        is_here.then(|| (line.contains("access: r-"), format!(".../{}", name.trim_start_matches('/'))))
+    });
+    writers_first(files.take(MOST_FILES).collect())
+}
+
+fn quoted<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    text.split_once(&format!("{key}: \""))?.1.split('"').next()
+}
+
+fn writers_first(mut files: Vec<(bool, String)>) -> Vec<String> {
+    files.sort();
+    files.dedup();
+    files.into_iter().map(|(_, path)| path).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::root::tree;
+
+    #[test]
+    fn only_that_clients_files_on_that_volume_are_named() {
+        let open = |access, device, name| {
+            format!(
+                "- 0x01: {{ type: open, access: {access}, deny: --, superblock: \"{device}:12\", filename: \"{name}\", owner: \"x\" }}\n"
+            )
+        };
+        let states =
+            [open("r-", "fe:00", "/data"), open("-w", "fe:00", "run/out"), open("-w", "fe:10", "a/b")]
+                .concat();
+        let (_dir, root) = tree(&[
+            ("/proc/self/mountinfo", "2 1 254:0 / /home rw - ext4 /dev/vdb rw\n"),
+            ("/proc/fs/nfsd/clients/1/info", "address: \"10.0.0.1:700\"\nminor version: 2\n"),
+            ("/proc/fs/nfsd/clients/1/states", &states),
+            ("/proc/fs/nfsd/clients/2/info", "address: \"10.0.0.2:700\"\nminor version: 0\n"),
+            ("/proc/fs/nfsd/clients/2/states", &states),
+        ]);
+        let home = Volume { mount_point: "/home".into(), ..Volume::default() };
+        assert_eq!(of_client(&root, [10, 0, 0, 1].into(), &home), [".../run/out", ".../data"]);
+        for unlisted in [2, 3] {
+            assert!(of_client(&root, [10, 0, 0, unlisted].into(), &home).is_empty());
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The tracepoints that headwatch uses, and the decoding of their records.
+
+use std::net::{IpAddr, SocketAddr};
+
+use headwatch_model::trace::{DiskWork, Event, What};
+
+use super::format::{self, Field};
+
+pub const ANSWERED: &str = "sunrpc/svc_stats_latency";
+/// Each that this kernel has is always on. A file system's are there once its module is.
+pub const DISK_EVENTS: [&str; 6] = [
+    "block/block_bio_queue",
+    "writeback/writeback_dirty_folio",
+    "writeback/writeback_dirty_page",
+    "ext4/ext4_sync_file_enter",
+    "ext4/ext4_nfs_commit_metadata",
+    "xfs/xfs_log_force",
+];
+/// These triple the cost, so they are only on while threads are short.
+pub const QUEUE_EVENTS: [&str; 2] = ["sunrpc/svc_xprt_enqueue", "sunrpc/svc_xprt_dequeue"];
+
+const XPT_BUSY: u64 = 1;
+const XPT_DATA: u64 = 1 << 3;
+
+/// The kernel's number for a block device, and the place of the exported volume that it competes with.
+pub type Devices = [(u32, u8)];
+
+pub struct Decoder {
+    id: u16,
+    thread: Field,
+    fields: Fields,
+}
+
+enum Fields {
+    Answered { client: Peer, execute: Field },
+    Enqueued { client: Peer, flags: Field, is_always_real: bool },
+    Dequeued { client: Peer },
+    Request { device: Field, sectors: Field, flags: Field, program: Field },
+    Dirtied { device_name: Field, inode: Field, page: Field },
+    Synced { device: Field },
+}
+
+impl Decoder {
+    /// `None` if the event lacks a field that is needed.
+    pub fn new(format: &str) -> Option<Self> {
+        let field = |name| Field::named(format, name);
+        let client = || field("client").map(Peer::Sockaddr).or(field("addr").map(Peer::Text));
+        let fields = match format.lines().next()?.strip_prefix("name: ")? {
+            "svc_stats_latency" => Fields::Answered { client: client()?, execute: field("execute")? },
+            // Kernels without `pid` also log the attempts to enqueue a connection that is being served.
+            "svc_xprt_enqueue" => Fields::Enqueued {
+                client: client()?,
+                flags: field("flags")?,
+                is_always_real: field("pid").is_some(),
+            },
+            "svc_xprt_dequeue" => Fields::Dequeued { client: client()? },
+            "block_bio_queue" => Fields::Request {
+                device: field("dev")?,
+                sectors: field("nr_sector")?,
+                flags: field("rwbs")?,
+                program: field("comm")?,
+            },
+            "writeback_dirty_folio" | "writeback_dirty_page" => {
+                Fields::Dirtied { device_name: field("name")?, inode: field("ino")?, page: field("index")? }
+            }
+            _ => Fields::Synced { device: field("dev")? },
+        };
+        Some(Self { id: format::id(format)?, thread: field("common_pid")?, fields })
+    }
+
+    pub fn is_for(&self, record: &[u8]) -> bool {
+        record.starts_with(&self.id.to_le_bytes())
+    }
+
+    /// `None` for what is of no interest, such as another disk's requests.
+    pub fn decode(&self, nanoseconds: u64, record: &[u8], devices: &Devices) -> Option<Event> {
+        let volume = |device: u64| Some(devices.iter().find(|(known, _)| u64::from(*known) == device)?.1);
+        let what = match self.fields {
+            Fields::Answered { client, execute } => What::Answered {
+                client: client.read(record)?.ip().to_canonical(),
+                micros: execute.number(record)?.try_into().unwrap_or(u32::MAX),
+            },
+            Fields::Enqueued { client, flags, is_always_real } => {
+                let flags = flags.number(record)?;
+                let is_real = flags & XPT_DATA != 0 && (is_always_real || flags & XPT_BUSY == 0);
+                What::Enqueued(is_real.then(|| client.read(record))??)
+            }
+            Fields::Dequeued { client } => What::Dequeued(client.read(record)?),
+            Fields::Request { device, sectors, flags, program } => {
+                let (volume, flags) = (volume(device.number(record)?)?, flags.text(record)?);
+                let bytes = sectors.number(record)?.saturating_mul(512).try_into().unwrap_or(u32::MAX);
+                // A discard names a great many bytes, and moves none.
+                let bytes = if flags.contains(&b'R') || flags.contains(&b'W') { bytes } else { 0 };
+                let work = DiskWork::Request {
+                    bytes,
+                    is_write: !flags.contains(&b'R'),
+                    is_metadata: flags.contains(&b'M') || bytes == 0,
+                    program: program.bytes(record)?.try_into().unwrap_or_default(),
+                };
+                What::Disk { volume, work }
+            }
+            Fields::Dirtied { device_name, inode, page } => What::Disk {
+                volume: volume(device_number(str::from_utf8(device_name.text(record)?).ok()?)?.into())?,
+                work: DiskWork::Dirtied { inode: inode.number(record)?, page: page.number(record)? },
+            },
+            Fields::Synced { device } => {
+                What::Disk { volume: volume(device.number(record)?)?, work: DiskWork::Synced }
+            }
+        };
+        Some(Event { nanoseconds, thread: self.thread.number(record)? as u32, what })
+    }
+}
+
+/// From "254:0".
+pub fn device_number(text: &str) -> Option<u32> {
+    let (major, minor) = text.trim().split_once(':')?;
+    Some(major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?)
+}
+
+#[derive(Clone, Copy)]
+enum Peer {
+    Sockaddr(Field),
+    /// Before Linux 5.18.
+    Text(Field),
+}
+
+impl Peer {
+    fn read(self, record: &[u8]) -> Option<SocketAddr> {
+        let raw = match self {
+            Self::Text(field) => return str::from_utf8(field.text(record)?).ok()?.parse().ok(),
+            Self::Sockaddr(field) => field.bytes(record)?,
+        };
+        let address = match i32::from(u16::from_le_bytes(*raw.first_chunk()?)) {
+            nix::libc::AF_INET => IpAddr::from(*raw.get(4..)?.first_chunk::<4>()?),
+            nix::libc::AF_INET6 => IpAddr::from(*raw.get(8..)?.first_chunk::<16>()?),
+            _ => return None,
+        };
+        Some((address, u16::from_be_bytes([raw[2], raw[3]])).into())
+    }
+}
