@@ -11,9 +11,18 @@ pub const OPTIONS: &str = "rw,sync,insecure,no_root_squash,no_subtree_check";
 const EXT4: &str = "mke2fs -q -F -t ext4 -b 4096 -N 8192 -O ^has_journal -E nodiscard,lazy_itable_init=0";
 const XFS: &str = "mkfs.xfs -q -f -K";
 
+const JOURNALLED: &str = "mke2fs -q -F -t ext4 -b 4096 -N 8192 -J size=8 -E nodiscard,lazy_itable_init=0";
+const LVM: &str = "DM_DISABLE_UDEV=1 lvm";
+
+pub enum Layout {
+    Ext4WithoutJournal,
+    Xfs,
+    Ext4OnLvm,
+}
+
 pub struct Disk {
     mount_point: String,
-    /// Its device-mapper name and the RAM disk beneath, unless it is the throttled one.
+    /// Its device-mapper name and the RAM disk beneath, unless it is a throttled one.
     mapped: Option<(&'static str, &'static str)>,
 }
 
@@ -21,6 +30,27 @@ impl Disk {
     /// QEMU holds this one to 100 IOPS, much as EBS would.
     pub fn throttled() -> Self {
         Self::format(EXT4, "/dev/vdb", format!("/export{EXPORT}"), None).exported(1)
+    }
+
+    pub fn at_70_iops(layout: Layout) -> Self {
+        // An earlier scenario may have left a volume group on it.
+        sh("dmsetup remove --noudevsync lab-home 2>/dev/null || true; wipefs -aq /dev/vdc");
+        let (mkfs, device) = match layout {
+            Layout::Ext4WithoutJournal => (EXT4, "/dev/vdc"),
+            Layout::Xfs => (XFS, "/dev/vdc"),
+            Layout::Ext4OnLvm => {
+                sh(&format!(
+                    "{LVM} vgcreate lab /dev/vdc 2>&1; {LVM} lvcreate -y -Z n -L 256M -n home lab 2>&1"
+                ));
+                (JOURNALLED, "/dev/mapper/lab-home")
+            }
+        };
+        Self::format(mkfs, device, format!("/export{EXPORT}"), None).exported(1)
+    }
+
+    /// A second.
+    pub fn at_10_megabytes() -> Self {
+        Self::format(EXT4, "/dev/vdd", format!("/export{EXPORT}"), None).exported(1)
     }
 
     /// As fast as memory until it is slowed or frozen.

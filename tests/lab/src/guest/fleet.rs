@@ -17,7 +17,9 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
 use socket2::{Domain, Socket, Type};
 
-const BLOCK: [u8; 4096] = [7; 4096];
+use super::nfsd::MOUNTD_PORT;
+
+pub const BLOCK: [u8; 4096] = [7; 4096];
 
 /// Threads that repeat some work until they are dropped.
 #[derive(Default)]
@@ -58,6 +60,7 @@ impl Drop for Load {
 #[derive(Default)]
 pub struct Fleet {
     idling: Load,
+    is_v3: bool,
     mounts: Arc<Mutex<BTreeMap<Ipv4Addr, Arc<File>>>>,
 }
 
@@ -90,6 +93,19 @@ impl Fleet {
         }
         fleet.wait_for(clients);
         fleet
+    }
+
+    /// Quiet clients. NFSv3 knows an export by its whole path.
+    pub fn over_v3(clients: u32, path: &'static str) -> Self {
+        let mut fleet = Self { is_v3: true, ..Self::default() };
+        fleet.add_quiet(0..clients, path);
+        fleet.wait_for(clients);
+        fleet
+    }
+
+    /// A path of the export, as that client sees it.
+    pub fn path(&self, client: u32, name: &str) -> String {
+        format!("/proc/self/fd/{}/{name}", self.mounts.lock().unwrap()[&address(client)].as_raw_fd())
     }
 
     /// Does not wait for them to mount.
@@ -128,9 +144,9 @@ impl Fleet {
     }
 
     fn add(&mut self, client: u32, path: &'static str, pause: Duration) {
-        let mounts = self.mounts.clone();
+        let (mounts, is_v3) = (self.mounts.clone(), self.is_v3);
         self.idling.repeat(pause, move || {
-            let root = Arc::new(mount_as(address(client), path));
+            let root = Arc::new(mount_as(address(client), path, is_v3));
             mounts.lock().unwrap().insert(address(client), root.clone());
             move || ask(&root)
         });
@@ -219,9 +235,13 @@ impl Fleet {
     }
 }
 
-fn open_for_sync_writes(path: &str) -> std::io::Result<File> {
-    // Otherwise every child of this process would flush the file as it starts, and wait for it.
+/// Otherwise every child of this process would flush its NFS files as it starts, and wait for that.
+pub fn keep_files_to_this_thread() {
     unshare(CloneFlags::CLONE_FILES).unwrap();
+}
+
+fn open_for_sync_writes(path: &str) -> std::io::Result<File> {
+    keep_files_to_this_thread();
     File::options().write(true).create(true).truncate(false).custom_flags(nix::libc::O_SYNC).open(path)
 }
 
@@ -244,16 +264,20 @@ pub fn add_addresses(clients: u32) {
 
 /// The mount is detached at once and lives as long as the file, so the mount table stays that of
 /// a real head node.
-fn mount_as(address: Ipv4Addr, path: &str) -> File {
+fn mount_as(address: Ipv4Addr, path: &str, is_v3: bool) -> File {
     unshare(CloneFlags::CLONE_NEWUTS).unwrap();
     nix::unistd::sethostname(format!("node-{address}")).unwrap();
     let point = format!("/run/clients/{address}");
     fs::create_dir_all(&point).unwrap();
-    let options = format!("vers=4.2,hard,noresvport,addr={address},clientaddr={address}");
+    let (kind, options) = match is_v3 {
+        true => ("nfs", format!("vers=3,nolock,port=2049,mountport={MOUNTD_PORT},mountproto=tcp")),
+        false => ("nfs4", format!("vers=4.2,clientaddr={address}")),
+    };
+    let options = format!("{options},hard,noresvport,addr={address}");
     let source = format!("{address}:{path}");
     // In a storm, a mount can be evicted halfway.
     wait_until("a mount", 300, || {
-        mount(Some(source.as_str()), point.as_str(), Some("nfs4"), MsFlags::empty(), Some(options.as_str()))
+        mount(Some(source.as_str()), point.as_str(), Some(kind), MsFlags::empty(), Some(options.as_str()))
             .is_ok()
     });
     let root = File::open(&point).unwrap();

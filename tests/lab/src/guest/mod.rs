@@ -7,6 +7,7 @@ pub mod monitors;
 pub mod nfsd;
 pub mod root_disk;
 pub mod slurm;
+pub mod users;
 pub mod web;
 
 use std::fs;

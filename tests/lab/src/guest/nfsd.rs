@@ -1,15 +1,33 @@
 //! The guest's real NFS server, measured without headwatch's help.
 
 use std::fs;
+use std::process::Command;
 use std::sync::Once;
 use std::time::Instant;
 
-use headwatch_lab::{sh, sleep, wait_until};
+use headwatch_lab::{Process, sh, sleep, wait_until};
 
 use super::write;
 
+pub const MOUNTD_PORT: u16 = 20048;
+
 /// Stops the server if it runs, and starts it as new with `threads`.
 pub fn start(threads: u32) {
+    start_versions(threads, "-3");
+}
+
+/// Returns the daemons that NFSv3 needs.
+pub fn start_with_v3(threads: u32) -> [Process; 2] {
+    let rpcbind = Process::start(Command::new("rpcbind").arg("-f"));
+    wait_until("rpcbind", 30, || std::net::TcpStream::connect("127.0.0.1:111").is_ok());
+    start_versions(threads, "+3");
+    [
+        Process::start(Command::new("rpc.mountd").args(["--foreground", "--port", &MOUNTD_PORT.to_string()])),
+        rpcbind,
+    ]
+}
+
+fn start_versions(threads: u32, versions: &str) {
     static PREPARED: Once = Once::new();
     PREPARED.call_once(|| {
         // The kernel would run nfsdcltrack for every client, which is very slow under emulation.
@@ -23,7 +41,7 @@ pub fn start(threads: u32) {
     });
     stop();
     write("/proc/fs/nfsd/max_connections", 0);
-    write("/proc/fs/nfsd/versions", "-3");
+    write("/proc/fs/nfsd/versions", versions);
     write("/proc/fs/nfsd/portlist", "tcp 2049");
     write("/proc/fs/nfsd/threads", threads);
     end_grace();

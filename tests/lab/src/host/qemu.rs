@@ -14,7 +14,9 @@ use crate::scenarios::{FAILED, Machine, PASSED, STATE_ARCHIVE, Scenario, Suite};
 const MACHINE: &str = "qemu-system-x86_64 -accel tcg -smp 1 -nodefaults -no-reboot -display none
     -serial file:console.log -serial stdio -initrd initramfs.cpio -device virtio-net-pci,netdev=net,romfile=
     -drive file=disk.img,if=virtio,format=raw,cache=unsafe
-    -drive file=throttled.img,if=virtio,format=raw,cache=unsafe,throttling.iops-total=100";
+    -drive file=throttled.img,if=virtio,format=raw,cache=unsafe,throttling.iops-total=100
+    -drive file=70-iops.img,if=virtio,format=raw,cache=unsafe,throttling.iops-total=70
+    -drive file=10-megabytes.img,if=virtio,format=raw,cache=unsafe,throttling.bps-total=10000000";
 const MOST_BOOTS: u32 = 2;
 const LONGEST_RUN: &str = "45m";
 
@@ -22,7 +24,8 @@ const LONGEST_RUN: &str = "45m";
 pub fn run(suite: &Suite, kernel: &str, scenarios: &[&Scenario]) -> usize {
     let directory = image::cache().join("runs").join(suite.name);
     sh(&format!(
-        "rm -rf {directory:?}; mkdir -p {directory:?}; truncate -s 256M {directory:?}/throttled.img"
+        "rm -rf {directory:?}; mkdir -p {directory:?}; cd {directory:?}
+         truncate -s 256M throttled.img; truncate -s 512M 70-iops.img; truncate -s 2G 10-megabytes.img"
     ));
     sh(&format!("cp --sparse=always {:?} {directory:?}", image::cache().join("root/disk.img")));
     image::initramfs(kernel, &directory);
@@ -43,6 +46,9 @@ pub fn run(suite: &Suite, kernel: &str, scenarios: &[&Scenario]) -> usize {
     (qemu.args(["--foreground", LONGEST_RUN]).args(MACHINE.split_whitespace()))
         .args(["-m", memory, "-append", &boot, "-netdev", &network, "-kernel"])
         .arg(image::kernel_dir(kernel).join("vmlinuz"));
+    if matches!(suite.machine, Machine::Counted(_)) {
+        qemu.args(["-icount", "shift=1"]);
+    }
     qemu.current_dir(&directory).stdout(Stdio::piped());
 
     // A guest that reboots gets a new QEMU, since a used one boots ten times slower.
@@ -67,7 +73,7 @@ pub fn run(suite: &Suite, kernel: &str, scenarios: &[&Scenario]) -> usize {
             break;
         }
     }
-    sh(&format!("rm {directory:?}/disk.img"));
+    sh(&format!("rm {directory:?}/*.img"));
     if passed < scenarios.len() {
         println!(
             "[{}] the end of its console:\n{}",

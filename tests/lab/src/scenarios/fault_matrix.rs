@@ -11,7 +11,8 @@ use headwatch_lab::fake_aws::{self, FakeAws};
 use headwatch_lab::{assert_says, aws_environment, sh, wait_for, wait_until};
 use serde_json::Value;
 
-use crate::guest::disk::Disk;
+use super::latency::{self, Office};
+use crate::guest::disk::{Disk, Layout};
 use crate::guest::faults::{self, Fault};
 use crate::guest::fleet::{Fleet, plain_connection};
 use crate::guest::slurm::{CLOUD, Slurm};
@@ -163,6 +164,24 @@ pub fn root_disk_frozen_and_uncached() {
     assert_eq!((threads > 16, nfsd::complaints(), &status.0["daemon"]["pid"]), (true, 0, &pid));
     drop(connections);
     sh("systemctl stop headwatch");
+}
+
+/// Under the real unit, the daemon must be able to trace, and to see another process's files.
+pub fn local_writers_then_a_frozen_export() {
+    start_afresh(rig(), 64);
+    let office = Office::on(|| Disk::at_70_iops(Layout::Ext4OnLvm));
+    latency::learn_the_usual();
+    let load = latency::local_writers(&office, STATE);
+
+    sh("dmsetup suspend --noudevsync --nolockfs lab-home");
+    let fault = Fault::until(|| drop(sh("dmsetup resume --noudevsync lab-home")));
+    wait_until("a stall", 60, || Status::of("/").finding("nfsd-stalled").is_some());
+    assert_says(sh("timeout 5 headwatch status || true"), &["CRITICAL nfsd-stalled"]);
+    assert_says(sh("timeout 5 headwatch top --once"), &["CRITICAL nfsd-stalled"]);
+    assert!(Status::of("/").is_ok("sources", "latency"));
+    drop((fault, load));
+    sh("systemctl stop headwatch");
+    assert!(!fs::exists(latency::INSTANCE).unwrap());
 }
 
 pub fn slurm_commands_shed_the_daemons_privileges() {

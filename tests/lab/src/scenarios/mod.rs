@@ -11,6 +11,7 @@ mod fleet;
 mod host_faults;
 mod install;
 mod kernel_limits;
+mod latency;
 mod outages;
 mod overhead;
 mod pages;
@@ -41,6 +42,8 @@ pub enum Machine {
     Guest(&'static str),
     /// nfsd admits 1,024 NFSv4 clients for each whole GiB, and an ordinary guest has just under two.
     Large(&'static str),
+    /// Its clock counts instructions, at 500 million a second.
+    Counted(&'static str),
     Systemd(&'static str),
 }
 
@@ -48,7 +51,9 @@ impl Machine {
     pub fn kernel(self) -> Option<&'static str> {
         match self {
             Self::Host => None,
-            Self::Guest(kernel) | Self::Large(kernel) | Self::Systemd(kernel) => Some(kernel),
+            Self::Guest(kernel) | Self::Large(kernel) | Self::Counted(kernel) | Self::Systemd(kernel) => {
+                Some(kernel)
+            }
         }
     }
 }
@@ -77,6 +82,24 @@ const SATURATION: &[Scenario] = scenarios![
     host_faults::kernel_and_filesystem,
 ];
 
+const LATENCY: &[Scenario] = scenarios![
+    latency::sixteen_sync_writers,
+    latency::a_victim_with_more_tasks_than_the_culprit,
+    latency::a_large_local_copy,
+    latency::a_known_delay_and_nobody_to_blame,
+];
+const CULPRITS: &[Scenario] = scenarios![
+    latency::one_sync_writer,
+    latency::sixteen_create_and_remove_loops,
+    latency::a_victim_in_the_culprits_directory,
+    latency::started_in_mid_incident,
+    latency::creating_files_on_xfs,
+    latency::creating_files_on_lvm_with_a_journal,
+    latency::over_nfsv3,
+    latency::an_array_on_50_nodes,
+];
+const LOCAL: &[Scenario] = scenarios![fault_matrix::local_writers_then_a_frozen_export];
+
 const TRIALS: &[Scenario] =
     scenarios![trials::killed_as_a_trial_begins, trials::hot_directory_then_writers, trials::bursts];
 const RHYTHMS: &[Scenario] = scenarios![trials::bursts_at_other_rhythms_and_phases];
@@ -91,6 +114,7 @@ const CAUSES: &[Scenario] = scenarios![causes::wrong_munge_key, causes::full_sta
 const FAULTS: &[Scenario] = scenarios![
     fault_matrix::root_disk_frozen_and_uncached,
     fault_matrix::slurm_commands_shed_the_daemons_privileges,
+    fault_matrix::local_writers_then_a_frozen_export,
     fault_matrix::all_at_once
 ];
 const UNTIED: &[Scenario] =
@@ -162,6 +186,11 @@ const THREADS: &[Scenario] = scenarios![
 pub const SUITES: &[Suite] = &[
     suite("each-fault-6.1", When::Full, Machine::Systemd("6.1"), EACH_FAULT),
     suite("rhythms-6.1", When::Full, Machine::Guest("6.1"), RHYTHMS),
+    suite("culprits-6.1", When::Full, Machine::Guest("6.1"), CULPRITS),
+    suite("culprits-6.12", When::Full, Machine::Guest("6.12"), CULPRITS),
+    suite("latency-6.1", When::Always, Machine::Guest("6.1"), LATENCY),
+    suite("latency-6.12", When::Full, Machine::Guest("6.12"), LATENCY),
+    suite("local-6.12", When::Full, Machine::Systemd("6.12"), LOCAL),
     suite("slurm-6.1", When::Always, Machine::Guest("6.1"), SLURM),
     suite("install-6.1", When::Always, Machine::Systemd("6.1"), INSTALL),
     suite("saturation-6.1", When::Always, Machine::Guest("6.1"), SATURATION),
@@ -199,6 +228,8 @@ pub const SUITES: &[Suite] = &[
         ],
     ),
     suite("overhead-6.1", When::Bench, Machine::Large("6.1"), OVERHEAD),
+    suite("tracing-6.1", When::Bench, Machine::Counted("6.1"), scenarios![latency::cost_of_tracing]),
+    suite("tracing-6.12", When::Bench, Machine::Counted("6.12"), scenarios![latency::cost_of_tracing]),
     suite("threads-6.1", When::Bench, Machine::Guest("6.1"), THREADS),
     suite("threads-6.12", When::Bench, Machine::Guest("6.12"), THREADS),
 ];

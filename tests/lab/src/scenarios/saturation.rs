@@ -42,7 +42,8 @@ pub fn throttled_disk() {
     let mut daemon = headwatch("").started(&[]);
     let finding = daemon.wait_for_finding("nfsd-storage-bound", "warning", 90);
     println!("{}\n{}", finding["summary"], finding["ruled_out"][0]);
-    assert_says(&finding, &["\"vdb\"", "IOPS", "Busy client 127.1.", "write"]);
+    // All 32 clients write alike.
+    assert_says(&finding, &["\"vdb\"", "IOPS", "Nobody stands out", "write"]);
     assert_eq!(nfsd::threads(), 16);
     drop(load);
 

@@ -1,0 +1,336 @@
+//! "/home is slow", with threads to spare. An editor's saves slow down beside a cached reader that has
+//! nearly all of the bytes. Neither may ever be blamed.
+
+use std::fs;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use headwatch_lab::daemon::{Headwatch, Status};
+use headwatch_lab::{Process, assert_says, sh, sleep, wait_for, wait_until};
+use serde_json::Value;
+
+use crate::guest::disk::{Disk, EXPORT, Layout};
+use crate::guest::fleet::{Fleet, Load, address};
+use crate::guest::slurm::{self, Slurm};
+use crate::guest::users::{self, Editor};
+use crate::guest::{emulator, headwatch, nfsd};
+
+const SLOW: &str = "nfsd-slow";
+const HOME: &str = "/export/disk";
+pub const INSTANCE: &str = "/sys/kernel/tracing/instances/headwatch";
+/// The clients, by number.
+const CULPRIT: u32 = 0;
+const READER: u32 = 1;
+const EDITOR: u32 = 2;
+const STEADY: u32 = 3;
+const FLAT_OUT: Duration = Duration::ZERO;
+
+/// The fields are dropped in this order.
+pub struct Office {
+    editor: Editor,
+    _reader: Load,
+    fleet: Fleet,
+    _disk: Disk,
+}
+
+impl Office {
+    pub fn on(disk: impl FnOnce() -> Disk) -> Self {
+        nfsd::start(64);
+        Self::with(disk(), |clients| Fleet::mount(clients, 20, EXPORT), 4)
+    }
+
+    fn with(disk: Disk, mount: impl FnOnce(u32) -> Fleet, clients: u32) -> Self {
+        sh(&format!("cd {HOME}; mkdir -m 777 run home steady; head -c 64K /dev/zero >data; sync"));
+        let fleet = mount(clients);
+        let _reader = users::cached_reader(fleet.path(READER, "data"));
+        Self { editor: Editor::at_work_in(fleet.path(EDITOR, "home")), _reader, fleet, _disk: disk }
+    }
+
+    fn files(
+        &self,
+        client: u32,
+        directory: &'static str,
+        count: u32,
+    ) -> impl ExactSizeIterator<Item = String> {
+        (0..count).map(move |number| self.fleet.path(client, &format!("{directory}/out{number}")))
+    }
+
+    /// Starts a load, and returns the finding that names `culprit`. No subject may ever be another.
+    #[track_caller]
+    pub fn blames<T>(&self, start: impl FnOnce() -> T, is_culprit: impl Fn(&str) -> bool) -> (Value, T) {
+        let before = self.editor.save_takes();
+        let (began, load) = (Instant::now(), start());
+        let named = || {
+            let status = Status::of("/");
+            assert!(status.problems().iter().all(|kind| *kind == SLOW), "{:#}", status.0["findings"]);
+            let finding = status.finding(SLOW)?;
+            let subjects = finding["subjects"].as_array().unwrap();
+            assert!(subjects.iter().all(|it| is_culprit(it.as_str().unwrap())), "{finding:#}");
+            (!subjects.is_empty()).then_some(finding)
+        };
+        wait_for("a culprit", 60, named);
+        let took = began.elapsed().as_secs();
+        sleep(5);
+        let finding = named().expect("it goes on naming the culprit");
+        println!(
+            "saves went from {before:.0?} to {:.0?}; after {took} s: {}",
+            self.editor.save_takes(),
+            finding["summary"]
+        );
+        (finding, load)
+    }
+
+    #[track_caller]
+    fn blames_the_client(&self, start: impl FnOnce() -> Load, words: &[&str]) {
+        let _daemon = calm_daemon("");
+        let (finding, _load) = self.blames(start, |subject| subject == address(CULPRIT).to_string());
+        assert_says(&finding, words);
+    }
+}
+
+/// Waits until it knows what is usual, and checks that it finds nothing wrong with that.
+pub fn learn_the_usual() {
+    wait_until("a latency", 60, || Status::of("/").0["latency_ms"].is_object());
+    sleep(22);
+    assert_eq!(Status::of("/").problems(), [""; 0]);
+}
+
+fn calm_daemon(config: &str) -> Headwatch {
+    let daemon = headwatch(config).started(&[]);
+    learn_the_usual();
+    daemon
+}
+
+fn ext4() -> Disk {
+    Disk::at_70_iops(Layout::Ext4WithoutJournal)
+}
+
+/// Also takes the finding through every output.
+pub fn sixteen_sync_writers() {
+    let office = Office::on(ext4);
+    let mut daemon = calm_daemon("cluster = 'slow'\n[cloudwatch]\nenabled = true");
+    let culprit = address(CULPRIT).to_string();
+    let start = || users::sync_writers(office.files(CULPRIT, "run", 16), FLAT_OUT);
+    let (finding, load) = office.blames(start, |subject| subject == culprit);
+    assert_says(
+        &finding,
+        &["wait for the disk vdc", "small synchronous writes", "run/out", "is usual", "IOPS"],
+    );
+    assert_eq!(daemon.status().0["busiest_clients"][0]["address"], culprit);
+
+    let frame = daemon.run(&["top", "--once"]);
+    println!("{frame}\n{}", daemon.status_text().1);
+    assert!(frame.lines().count() <= 24 && frame.lines().all(|line| line.chars().count() <= 80));
+    let first_row =
+        |frame: &str| frame.lines().skip_while(|line| !line.starts_with("WHO")).nth(1).unwrap().to_owned();
+    assert_says(first_row(&frame), &[&culprit, "sync writes"]);
+    assert_says(
+        first_row(&daemon.run(&["top", "--once", "--sort", "bytes"])),
+        &[&address(READER).to_string()],
+    );
+    let as_nobody = sh("setpriv --reuid nobody /opt/lab/headwatch status --json || true");
+    assert!(as_nobody.contains(SLOW) && !as_nobody.contains("run/out"), "{as_nobody}");
+    wait_until("CloudWatch", 70, || emulator().peak("slow", "LatencyP99") > Some(100.0));
+
+    drop(load);
+    daemon.wait_until_resolved(SLOW, 90);
+    daemon.assert_replays(&["warning nfsd-slow", "resolved nfsd-slow"]);
+    assert!(!fs::exists(INSTANCE).unwrap(), "a clean stop removes the instance");
+    let page = |flags: &[&str]| {
+        daemon.run(&[&["report", "-o", "/run/report.html"], flags].concat());
+        fs::read_to_string("/run/report.html").unwrap()
+    };
+    assert_says(page(&[]), &["Time for a request", &culprit, "run/out"]);
+    assert!([culprit.as_str(), "run/out"].iter().all(|secret| !page(&["--redact"]).contains(secret)));
+}
+
+pub fn sixteen_create_and_remove_loops() {
+    let office = Office::on(ext4);
+    office.blames_the_client(
+        || users::create_and_remove(office.files(CULPRIT, "run", 16)),
+        &["creating and removing files"],
+    );
+}
+
+pub fn one_sync_writer() {
+    let office = Office::on(ext4);
+    let start = || users::sync_writers(office.files(CULPRIT, "run", 1), FLAT_OUT);
+    office.blames_the_client(start, &["small synchronous writes"]);
+}
+
+pub fn a_victim_with_more_tasks_than_the_culprit() {
+    let office = Office::on(ext4);
+    sh(&format!("cd {HOME}/steady; head -c 4096 /dev/zero | tee out{{0..39}} >/dev/null; sync"));
+    let _steady = users::sync_writers(office.files(STEADY, "steady", 40), Duration::from_millis(1700));
+    sleep(5);
+    let start = || users::sync_writers(office.files(CULPRIT, "run", 4), FLAT_OUT);
+    office.blames_the_client(start, &["small synchronous writes"]);
+}
+
+pub fn a_victim_in_the_culprits_directory() {
+    let office = Office::on(ext4);
+    let _lookups = users::look_up_names(office.fleet.path(STEADY, "run"));
+    office.blames_the_client(
+        || users::create_and_remove(office.files(CULPRIT, "run", 4)),
+        &["creating and removing files"],
+    );
+}
+
+fn as_nobody(command: &str) -> Process {
+    let mut program = Command::new("setpriv");
+    Process::start(program.args(["--reuid", "nobody"]).args(command.split(' ')).stderr(Stdio::null()))
+}
+
+/// This process is the culprit, with 16 threads. Another writes harder, to a disk that is not exported.
+pub fn local_writers(office: &Office, other_disk: &str) -> Load {
+    let start = || {
+        let innocent = Process::start(
+            Command::new("chrt")
+                .args("-i 0 dd if=/dev/zero bs=512 oflag=sync".split(' '))
+                .arg(format!("of={other_disk}/innocent")),
+        );
+        (innocent, users::sync_writers((0..16).map(|number| format!("{HOME}/run/out{number}")), FLAT_OUT))
+    };
+    let (finding, (mut innocent, load)) =
+        office.blames(start, |it| it == format!("lab[{}]", std::process::id()));
+    assert_says(
+        &finding,
+        &["root (uid 0)", "small synchronous writes", "/export/disk/run/out", "kill -STOP"],
+    );
+    assert!(innocent.0.try_wait().unwrap().is_none(), "the other disk was written to throughout");
+    load
+}
+
+pub fn a_large_local_copy() {
+    let office = Office::on(Disk::at_10_megabytes);
+    let _daemon = calm_daemon("");
+    sh("truncate -s 1500M /run/source");
+    let start = || as_nobody(&format!("cp --sparse=never /run/source {HOME}/run/copy"));
+    let (finding, copy) = office.blames(start, |subject| subject.starts_with("cp["));
+    assert_eq!(finding["subjects"][0], format!("cp[{}]", copy.0.id()));
+    assert_says(
+        &finding,
+        &["nobody (uid 65534)", "writing large amounts", "/export/disk/run/copy", "throughput"],
+    );
+    drop(copy);
+    sh(&format!("rm /run/source {HOME}/run/copy"));
+}
+
+pub fn an_array_on_50_nodes() {
+    const NODES: u32 = 50;
+    nfsd::start(128);
+    let office = Office::with(ext4(), |clients| Fleet::quiet(clients, EXPORT), 4 + NODES);
+    let mut slurm =
+        Slurm::start(&(4..4 + NODES).map(|n| slurm::node(&format!("n{n}"), n, "CPUs=1")).collect::<String>());
+    (4..4 + NODES).for_each(|node| slurm.start_node(&format!("n{node}"), slurm::CONFIG));
+    slurm::wait_until_idle(NODES);
+    let array = slurm::submit(&format!("--array 1-{NODES}"), "exec sleep 900");
+    wait_until("its tasks", 300, || sh("pgrep -c -x sleep || true").parse::<u32>().unwrap() >= NODES);
+    let _daemon = calm_daemon("");
+    let start = || {
+        users::sync_writers((4..4 + NODES).map(|n| office.fleet.path(n, &format!("run/out{n}"))), FLAT_OUT)
+    };
+    let is_its_node =
+        |subject: &str| subject.strip_prefix('n').is_some_and(|n| n.parse::<u32>().unwrap() >= 4);
+    let (finding, load) = office.blames(start, |subject| subject == array || is_its_node(subject));
+    assert_says(&finding, &[&format!("array {array} of root (uid 0)"), "ArrayTaskThrottle"]);
+    assert!(finding["subjects"].as_array().unwrap().len() > 40);
+    drop(load);
+    sh(&format!("scontrol update JobId={array} ArrayTaskThrottle=4"));
+    slurm::cancel_all(NODES);
+}
+
+pub fn over_nfsv3() {
+    let _services = nfsd::start_with_v3(64);
+    let office = Office::with(ext4(), |clients| Fleet::over_v3(clients, HOME), 4);
+    let start = || users::sync_writers(office.files(CULPRIT, "run", 16), FLAT_OUT);
+    office.blames_the_client(start, &["small synchronous writes"]);
+}
+
+/// With a journal, the culprit's own threads hardly touch the disk.
+pub fn creating_files_on_xfs() {
+    let office = Office::on(|| Disk::at_70_iops(Layout::Xfs));
+    office.blames_the_client(
+        || users::create_and_remove(office.files(CULPRIT, "run", 16)),
+        &["creating and removing files"],
+    );
+}
+
+pub fn creating_files_on_lvm_with_a_journal() {
+    let office = Office::on(|| Disk::at_70_iops(Layout::Ext4OnLvm));
+    let start = || users::create_and_remove(office.files(CULPRIT, "run", 16));
+    office.blames_the_client(start, &["creating and removing files", "on vdc"]);
+}
+
+pub fn started_in_mid_incident() {
+    let office = Office::on(ext4);
+    let _load = users::sync_writers(office.files(CULPRIT, "run", 16), FLAT_OUT);
+    sleep(8);
+    let _daemon = headwatch("").started(&[]);
+    let (finding, ()) = office.blames(|| (), |subject| subject == address(CULPRIT).to_string());
+    assert_eq!(finding["certainty"], "possible");
+    assert_says(&finding, &["probably", "no baseline"]);
+}
+
+/// The disk alone slows down, under reads that each make one request to it.
+pub fn a_known_delay_and_nobody_to_blame() {
+    const DELAY_MS: f64 = 200.0;
+    nfsd::start(64);
+    let disk = Disk::in_memory();
+    let fleet = Fleet::mount(4, 20, EXPORT);
+    let _readers: Vec<Load> = (0..4)
+        .map(|n| users::uncached_reader(fleet.path(n, &format!("file{n}")), format!("{HOME}/file{n}")))
+        .collect();
+    let mut daemon = calm_daemon("");
+    disk.slow_down(DELAY_MS as u32);
+    daemon.wait_for_finding(SLOW, "warning", 60);
+    sleep(8);
+    let status = daemon.status();
+    let (latency, finding) = (&status.0["latency_ms"], status.finding(SLOW).unwrap());
+    println!("a delay of {DELAY_MS} ms: {latency}");
+    assert!(
+        ["p50", "p99"].iter().all(|name| (latency[name].as_f64().unwrap() / DELAY_MS - 1.0).abs() <= 0.25)
+    );
+    assert_eq!(finding["subjects"], Value::Array(Vec::new()));
+    assert_says(&finding, &["Nobody stands out", "wait for the disk"]);
+    disk.slow_down(0);
+
+    // Other tracing was left alone, a kill stops ours, and the setting removes what the kill left.
+    assert_eq!(sh("cd /sys/kernel/tracing; cat tracing_on set_event"), "1");
+    let is_tracing = || fs::read_to_string(format!("{INSTANCE}/tracing_on")).unwrap() == "1\n";
+    wait_until("a look", 30, is_tracing);
+    daemon.kill();
+    assert!(!is_tracing());
+    daemon.configure("[latency]\nenabled = false");
+    daemon.start(&[]);
+    wait_until("the instance to go", 30, || !fs::exists(INSTANCE).unwrap());
+    assert!(daemon.status().0["latency_ms"].is_null());
+}
+
+/// The guest's clock counts instructions, so the host's speed has no part in this.
+pub fn cost_of_tracing() {
+    nfsd::start(8);
+    let _disk = Disk::in_memory();
+    let fleet = Fleet::mount(4, 20, EXPORT);
+    let _load = fleet.hammer(8);
+    let rate = |enabled: bool| {
+        let mut daemon = headwatch(&format!("[latency]\nenabled = {enabled}")).started(&[]);
+        sleep(5);
+        let (rate, status) = (nfsd::requests_per_second(25), daemon.status());
+        println!(
+            "tracing {}: {rate:.0} requests/s, CPU {:.0}% busy, {} KiB of heap, latency {}, {} events lost",
+            if enabled { "on" } else { "off" },
+            status.figure("cpu_percent").unwrap(),
+            daemon.heap_kib(),
+            status.0["latency_ms"],
+            status.0["figures"]["trace_events_lost"],
+        );
+        daemon.stop();
+        rate
+    };
+    let [off, on, on_again, off_again] = [false, true, true, false].map(rate);
+    println!(
+        "tracing costs {:.1}% of the throughput; the target is 2%",
+        100.0 * (1.0 - (on + on_again) / (off + off_again))
+    );
+}
