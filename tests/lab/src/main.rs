@@ -26,6 +26,9 @@ enum Command {
     Bench { names: Vec<String> },
     #[command(hide = true)]
     Guest,
+    /// Be a program with 16 threads that write synchronously into this folder
+    #[command(hide = true)]
+    Writers { folder: String },
 }
 
 fn main() -> ExitCode {
@@ -35,6 +38,13 @@ fn main() -> ExitCode {
         Command::Demo => host::run(&[When::Demo], &[]),
         Command::Bench { names } => host::run(&[When::Bench], &names),
         Command::Guest => guest::run(),
+        Command::Writers { folder } => {
+            let files = (0..16).map(|number| format!("{folder}/out{number}"));
+            let _load = guest::users::sync_writers(files, Default::default());
+            loop {
+                std::thread::park();
+            }
+        }
     };
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

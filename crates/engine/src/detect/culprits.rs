@@ -163,8 +163,8 @@ pub fn volume_need(disk: &DiskLoad, too_slow: Option<f64>) -> String {
     let (label, iops, bytes) = (disk.volume.label(), disk.iops, text::bytes(disk.bytes));
     let wanted = if moves_much(disk) { "throughput" } else { "IOPS" };
     let amount = too_slow.map(|times| times.ceil().clamp(2.0, 10.0)).map(|times| match moves_much(disk) {
-        true => format!(". This load would need about {}/s", text::bytes(disk.bytes * times)),
-        false => format!(". This load would need about {:.0} IOPS", (iops * times / 10.0).ceil() * 10.0),
+        true => format!(". This load would need at least {}/s", text::bytes(disk.bytes * times)),
+        false => format!(". This load would need at least {:.0} IOPS", (iops * times / 100.0).ceil() * 100.0),
     });
     format!(
         "{label} more {wanted} than its {iops:.0} IOPS and {bytes}/s (on EBS: `aws ec2 modify-volume --{}`, which needs \

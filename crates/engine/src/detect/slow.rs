@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use headwatch_model::tick::Latency;
+use headwatch_model::tick::{Activity, Latency};
 use headwatch_model::{Certainty, Finding, Kind, Reading, Severity, Uptime, text};
 
 use super::{CLEAR, Detector, Verdict, View, culprits};
@@ -15,9 +15,12 @@ const VERY_SLOW_WINDOW: Duration = Duration::from_secs(45);
 /// Requests that a stall held up end in the looks just after it.
 const AFTERMATH: Duration = Duration::from_secs(5);
 /// A request makes up to about this many disk requests, one after another.
-const DISK_REQUESTS_IN_A_ROW: f64 = 8.0;
+const WAITS_OF_ITS_OWN: f64 = 8.0;
+/// It may also wait for those of others, at a shared block or the journal.
+const WAITS_BEHIND_OTHERS: f64 = 64.0;
 /// A disk with fewer than this many operations under way, on average, is mostly idle.
 const BUSY_QUEUE: f64 = 0.5;
+const SHALLOW_QUEUE: f64 = 2.0;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Wait {
@@ -66,22 +69,8 @@ fn describe(view: &View, latency: &Latency, shown: &Latency, ms: f64, how: &str)
     let (history, start) = (view.history, view.now - 3 * LOOK);
     let disk = view.traced_disk(latency, start);
     let cpu = history.cpu_share(start, |system| system.cpu_spare).map(|spare| 1.0 - spare);
-    let busy_disk = disk.as_ref().filter(|disk| disk.queue >= BUSY_QUEUE);
-    let disk_wait = disk.as_ref().and_then(DiskLoad::wait_ms).unwrap_or(0.0);
     let cpu_is_full = cpu >= Some(view.settings.saturation.cpu_percent.share());
-    let is_very_slow = ms >= view.settings.latency.very_slow_ms.0.into();
-    let wait = match () {
-        () if shown.look.queued_percent >= 50 && disk_wait * DISK_REQUESTS_IN_A_ROW < ms => Wait::Thread,
-        () if disk_wait * DISK_REQUESTS_IN_A_ROW >= ms => Wait::Disk,
-        () if busy_disk.is_some_and(|disk| disk.queue >= DISK_REQUESTS_IN_A_ROW && is_very_slow) => {
-            Wait::Disk
-        }
-        () if busy_disk.is_some() && (!cpu_is_full || disk_wait * DISK_REQUESTS_IN_A_ROW.powi(2) >= ms) => {
-            Wait::LockOverDisk
-        }
-        () if cpu_is_full => Wait::Cpu,
-        () => Wait::Unknown,
-    };
+    let wait = waited_for(ms, shown, latency, disk.as_ref(), cpu_is_full);
     let label = disk.as_ref().map(|disk| disk.volume.label()).unwrap_or_default();
     let waiting_for = match wait {
         Wait::Thread => "a free nfsd thread".into(),
@@ -133,6 +122,31 @@ fn describe(view: &View, latency: &Latency, shown: &Latency, ms: f64, how: &str)
                 .fix(fix)
         }
         _ => elsewhere(finding, wait, shown),
+    }
+}
+
+fn waited_for(
+    ms: f64,
+    shown: &Latency,
+    latency: &Latency,
+    disk: Option<&DiskLoad>,
+    cpu_is_full: bool,
+) -> Wait {
+    let queue = disk.map_or(0.0, |disk| disk.queue);
+    let disk_waits_in_a_request = ms / disk.and_then(DiskLoad::wait_ms).unwrap_or(0.0);
+    let is_loaded = !latency.culprits.is_empty() && !cpu_is_full;
+    let holds_things_up =
+        queue >= BUSY_QUEUE && (disk_waits_in_a_request <= WAITS_BEHIND_OTHERS || is_loaded);
+    // Changes to one directory reach the disk one at a time, however many ask.
+    let changes_names =
+        latency.culprits.first().is_none_or(|it| it.doing.contains(&Activity::CreatingAndRemoving));
+    match () {
+        () if disk_waits_in_a_request <= WAITS_OF_ITS_OWN => Wait::Disk,
+        () if shown.look.queued_percent >= 50 => Wait::Thread,
+        () if holds_things_up && changes_names && queue < SHALLOW_QUEUE => Wait::LockOverDisk,
+        () if holds_things_up => Wait::Disk,
+        () if cpu_is_full => Wait::Cpu,
+        () => Wait::Unknown,
     }
 }
 

@@ -7,6 +7,7 @@ mod detectors;
 mod exports;
 mod head;
 mod kernel_messages;
+mod latency;
 mod metrics;
 mod paging;
 mod simulator;

@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io::Read;
 use std::net::{IpAddr, SocketAddr};
+use std::os::unix::fs::MetadataExt;
 
 use headwatch_model::tick::Volume;
+use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
 
 use super::mounts::Table;
 use crate::Root;
@@ -13,12 +15,14 @@ const CLIENTS: &str = "/proc/fs/nfsd/clients";
 const MOST_FILES: usize = 256;
 const MOST_STATE_BYTES: u64 = 64 << 10;
 
-/// Needs CAP_SYS_PTRACE. The files that it writes come first.
+/// The files that it writes come first. Without CAP_SYS_PTRACE, those of root's processes are hidden.
 pub fn of_process(root: &Root, pid: u32, volume: &Volume) -> Vec<String> {
-    let (Ok(mounts), Ok(numbers)) = (Table::read(root), root.list(format!("/proc/{pid}/fd"))) else {
+    let (Ok(mounts), Ok(owner)) = (Table::read(root), root.join(format!("/proc/{pid}")).metadata()) else {
         return Vec::new();
     };
+    let _as_its_owner = FileIdentity::assume(owner.uid().into(), owner.gid().into());
     let device = |path: &str| mounts.holder(path).map(|mount| &mount.device);
+    let numbers = root.list(format!("/proc/{pid}/fd")).into_iter().flatten();
     let files = numbers.take(MOST_FILES).filter_map(|number| {
         let link = root.join(format!("/proc/{pid}/fd/{number}"));
         let path = link.read_link().ok()?.to_string_lossy().into_owned();
@@ -27,6 +31,22 @@ pub fn of_process(root: &Root, pid: u32, volume: &Volume) -> Vec<String> {
         (path.starts_with('/') && device(&path) == device(&volume.mount_point)).then_some((only_read, path))
     });
     writers_first(files.collect())
+}
+
+/// Holds the ids to go back to. They only count for access to files, and only in this thread.
+struct FileIdentity(Uid, Gid);
+
+impl FileIdentity {
+    fn assume(user: Uid, group: Gid) -> Self {
+        Self(setfsuid(user), setfsgid(group))
+    }
+}
+
+impl Drop for FileIdentity {
+    fn drop(&mut self) {
+        setfsuid(self.0);
+        setfsgid(self.1);
+    }
 }
 
 /// NFSv4 only. The kernel shows no more than the last two parts of each path.

@@ -77,7 +77,7 @@ table!(Saturation {
 table!(Latency {
     enabled: bool = true,
     noticeable_ms: Within<1, 60_000> = Within(50),
-    factor: Within<2, 1000> = Within(4),
+    factor: Within<2, 1000> = Within(3),
     very_slow_ms: Within<1, 600_000> = Within(2000),
     after: Span<5, 60> = Span::seconds(15),
 });

@@ -75,6 +75,7 @@ pub fn sync_writers(files: impl ExactSizeIterator<Item = String>, pause: Duratio
     let (mut load, count) = (Load::default(), files.len() as u32);
     for (index, path) in (0..).zip(files) {
         load.repeat(pause, move || {
+            // A local program's files stay where /proc shows them.
             if path.starts_with("/proc/") {
                 keep_files_to_this_thread();
             }

@@ -181,24 +181,39 @@ fn as_nobody(command: &str) -> Process {
     Process::start(program.args(["--reuid", "nobody"]).args(command.split(' ')).stderr(Stdio::null()))
 }
 
-/// This process is the culprit, with 16 threads. Another writes harder, to a disk that is not exported.
-pub fn local_writers(office: &Office, other_disk: &str) -> Load {
+/// Another process writes harder, to a disk that is not exported.
+pub fn local_writers(office: &Office, other_disk: &str) -> Process {
     let start = || {
-        let innocent = Process::start(
-            Command::new("chrt")
-                .args("-i 0 dd if=/dev/zero bs=512 oflag=sync".split(' '))
-                .arg(format!("of={other_disk}/innocent")),
-        );
-        (innocent, users::sync_writers((0..16).map(|number| format!("{HOME}/run/out{number}")), FLAT_OUT))
+        let mut innocent = Command::new("chrt");
+        innocent
+            .args("-i 0 dd if=/dev/zero bs=512 oflag=sync".split(' '))
+            .arg(format!("of={other_disk}/innocent"));
+        (Process::start(&mut innocent), as_nobody(&format!("/opt/lab/lab writers {HOME}/run")))
     };
-    let (finding, (mut innocent, load)) =
-        office.blames(start, |it| it == format!("lab[{}]", std::process::id()));
+    let (finding, (mut innocent, culprit)) = office.blames(start, |subject| subject.starts_with("lab["));
+    assert_eq!(finding["subjects"], Value::from([format!("lab[{}]", culprit.0.id())]));
     assert_says(
         &finding,
-        &["root (uid 0)", "small synchronous writes", "/export/disk/run/out", "kill -STOP"],
+        &["nobody (uid 65534)", "small synchronous writes", "/export/disk/run/out", "kill -STOP"],
     );
     assert!(innocent.0.try_wait().unwrap().is_none(), "the other disk was written to throughout");
-    load
+    culprit
+}
+
+/// Each has a small share, and is gone in a moment.
+pub fn a_script_of_brief_processes_on_xfs() {
+    let office = Office::on(|| Disk::at_70_iops(Layout::Xfs));
+    let _daemon = calm_daemon("");
+    let start = || {
+        let mut load = Load::default();
+        for number in 0..4 {
+            let command = format!("dd if=/dev/zero of={HOME}/run/{number} bs=4k count=4 oflag=sync");
+            load.repeat(FLAT_OUT, || move || drop(as_nobody(&command).0.wait()));
+        }
+        load
+    };
+    let (finding, _load) = office.blames(start, |subject| subject.starts_with("dd["));
+    assert_says(&finding, &["local processes", "small synchronous writes"]);
 }
 
 pub fn a_large_local_copy() {

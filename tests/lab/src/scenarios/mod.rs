@@ -95,6 +95,7 @@ const CULPRITS: &[Scenario] = scenarios![
     latency::started_in_mid_incident,
     latency::creating_files_on_xfs,
     latency::creating_files_on_lvm_with_a_journal,
+    latency::a_script_of_brief_processes_on_xfs,
     latency::over_nfsv3,
     latency::an_array_on_50_nodes,
 ];
