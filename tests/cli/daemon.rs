@@ -1,10 +1,12 @@
 use std::fs;
+use std::io::Write;
+use std::process::{Command, Stdio};
 
-use headwatch_lab::{assert_says, sh, wait_until};
+use headwatch_lab::{Process, assert_says, sh, wait_for, wait_until};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::machine::{Machine, POOL_THREADS};
+use crate::machine::{BINARY, Machine, POOL_THREADS};
 
 #[test]
 fn a_laptop_has_no_findings_and_nfsd_is_picked_up_when_it_starts() {
@@ -180,4 +182,41 @@ fn parallelclusters_file_names_the_cluster() {
         machine.headwatch("cluster = 'mine'").run(&["aws", "template"]),
         &["headwatch/mine/heartbeat"],
     );
+}
+
+/// `script` gives it a real terminal, which a second command shrinks and widens.
+#[test]
+fn top_outlives_a_resize_and_restores_the_terminal_however_it_is_ended() {
+    let machine = Machine::server();
+    let mut daemon = machine.headwatch("");
+    assert_eq!(daemon.outcome(&["top", "--once"]).0, 2);
+    daemon.start(&[]);
+    wait_until("the reason", 30, || daemon.run(&["top", "--once"]).contains("Latency is unknown: "));
+    assert_says(daemon.outcome(&["top"]).1, &["not a terminal", "--once"]);
+    assert!(daemon.status().0["latency_ms"].is_null() && daemon.status().problems().is_empty());
+
+    for by_signal in [false, true] {
+        let [screen, terminal, pid] = ["screen", "terminal", "pid"].map(|name| daemon.dir.path().join(name));
+        let session = format!(
+            "tty >{terminal:?}; stty rows 24 cols 80; before=$(stty -g)
+             sh -c 'echo $$ >{pid:?}; exec {BINARY} top --root {:?}' && [ $(stty -g) = $before ] && echo restored",
+            machine.path("")
+        );
+        fs::write(&screen, "").unwrap();
+        let mut script = Command::new("script");
+        script.arg("-qfec").arg(session).arg(&screen).stdin(Stdio::piped()).stdout(Stdio::null());
+        let mut script = Process(script.spawn().unwrap());
+        let shown = || fs::read_to_string(&screen).unwrap_or_default();
+        wait_until("a frame", 30, || shown().contains("quits"));
+        sh(&format!(
+            "stty -F $(cat {terminal:?}) rows 2 cols 9; sleep 0.6; stty -F $(cat {terminal:?}) rows 40 cols 120"
+        ));
+        wait_until("a frame at the new size", 30, || shown().contains("\x1b[40;"));
+        match by_signal {
+            true => drop(sh(&format!("kill $(cat {pid:?})"))),
+            false => script.0.stdin.as_mut().unwrap().write_all(b"lq").unwrap(),
+        }
+        assert!(wait_for("its end", 30, || script.0.try_wait().unwrap()).success());
+        assert_says(shown().rsplit_once("\x1b[40;").unwrap().1, &["\x1b[?1049l", "\x1b[?25h", "restored"]);
+    }
 }

@@ -1,7 +1,18 @@
-//! The kernel's binary replies: sock_diag, ethtool and the EBS log page.
+//! The kernel's binary replies: sock_diag, ethtool, the EBS log page and the trace.
 
 use headwatch_host::ec2::{ebs, ena};
 use headwatch_host::sockets::diag::{self, Scope};
+use headwatch_host::trace::events::Decoder;
+use headwatch_host::trace::page::PageLayout;
+
+const HEADER: &str = "field: u64 timestamp; offset:0; size:8;
+field: local_t commit; offset:8; size:1;
+field: char data; offset:16; size:4080;";
+const ANSWERED: &str = "name: svc_stats_latency
+ID: 1
+field:int common_pid; offset:0; size:4;
+field:__data_loc u8[] client; offset:4; size:4;
+field:unsigned long execute; offset:8; size:8;";
 
 pub fn check(bytes: &[u8]) {
     let mut sockets = Vec::new();
@@ -13,6 +24,10 @@ pub fn check(bytes: &[u8]) {
         let counters = ena::parse(names, values).unwrap_or_default();
         assert!(counters.len() <= names.len() / 32 && counters.iter().all(|(name, _)| !name.contains('\0')));
     }
+
+    let (layout, decoder) = (PageLayout::parse(HEADER).unwrap(), Decoder::new(ANSWERED).unwrap());
+    let records = layout.records(bytes).inspect(|(time, record)| _ = decoder.decode(*time, record, &[]));
+    assert!(records.map(|(_, record)| 4 + record.len()).sum::<usize>() <= bytes.len());
 
     let mut page = [0; ebs::PAGE_SIZE];
     page.iter_mut().zip(bytes).for_each(|(slot, byte)| *slot = *byte);

@@ -96,6 +96,7 @@ struct Watcher {
     tasks: HashMap<u32, Task>,
     refresh_at: Uptime,
     files: HashMap<String, (Uptime, Vec<String>)>,
+    /// Empty, but for the requests that were under way when the last look ended.
     tally: Tally,
     ledger: Ledger,
     last: Arc<Latency>,
@@ -126,10 +127,10 @@ impl Watcher {
         let names = Lookups { directory, users: &self.users, traffic: &traffic };
         let devices: Vec<&str> = self.volumes.iter().map(|volume| volume.device.as_str()).collect();
         let (mut latency, parties) =
-            self.ledger.add((&self.tally, traced_ms), &devices, (&figures, &names), &settings.latency);
+            self.ledger.add((&self.tally, traced_ms), &devices, (&figures, &names), settings);
         self.tally = std::mem::take(&mut self.tally).next();
         *exchange.parties.lock().unwrap() = parties.into();
-        if latency.look.longest_us >= latency.slow_from_us(&settings.latency) || !self.files.is_empty() {
+        if !self.ledger.is_calm() {
             self.name_files(root, &mut latency, directory, now);
         }
         self.last = Arc::new(Latency { lost_events, ..latency });

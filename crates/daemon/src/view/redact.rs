@@ -120,6 +120,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_culprits_program_and_user_get_stand_ins() {
+        let mut redactor = Redactor { users: ["ann".into()].into(), ..Redactor::default() };
+        assert_eq!(
+            redactor.redact("process fold.py[31] of ann (uid 7). Ask ann: `squeue -u 7`, under [nfsd]"),
+            "process program-1[31] of user-1 (uid user-2). Ask user-1: `squeue -u user-2`, under [nfsd]"
+        );
+    }
+
+    #[test]
     fn the_same_secret_gets_the_same_stand_in() {
         let mut redactor = Redactor { hosts: ["n1".into()].into(), ..Redactor::default() };
         assert_eq!(

@@ -225,3 +225,57 @@ fn name(party: &Party) -> String {
 fn amount(rate: f64) -> String {
     if rate > 0.0 && rate < 9.95 { format!("{rate:.1}") } else { format!("{rate:.0}") }
 }
+
+#[cfg(test)]
+mod tests {
+    use headwatch_model::Kind;
+    use serde_json::json;
+
+    use super::*;
+
+    fn screen() -> Screen {
+        let party = |who, [requests, bytes, disk, latency_ms]: [f64; 4]| {
+            json!({"who": who, "users": ["ann (uid 7)"], "requests": requests, "latency_ms": latency_ms, "bytes": bytes,
+                "disk": {"requests": disk, "bytes": 0}, "disk_percent": 100, "doing": ["creating_and_removing"]})
+        };
+        let client = |node| json!({"client": {"address": "10.0.0.1", "node": node, "jobs": []}});
+        let parties = [
+            party(client("queue-dy-a-long-name-1"), [1.0, 1.0, 99_999.0, 1.0]),
+            party(client("asker"), [999_999.0, 1.0, 1.0, 1.0]),
+            party(client("reader\x1b[2J"), [1.0, 1.07e9, 1.0, 1.0]),
+            party(client("victim"), [1.0, 1.0, 1.0, 99_000.0]),
+        ];
+        let moments = [json!({"p99_ms": 0.0, "requests": 0.0}), json!({}), json!({"p99_ms": 900.0})];
+        let finding = Finding::new(Kind::NFSD_SLOW, Severity::Warning, "words ".repeat(200));
+        let status = json!({"version": 1, "cluster": "lab", "findings": vec![finding; 9], "top": {"parties": parties, "moments": moments}});
+        Screen {
+            status: serde_json::from_value(status).unwrap(),
+            order: Order::Disk,
+            first_row: 0,
+            trouble: None,
+        }
+    }
+
+    #[test]
+    fn each_key_sorts_by_its_column_and_the_widest_figures_fit() {
+        let mut screen = screen();
+        for (key, first) in [('d', "queue-dy"), ('o', "asker"), ('B', "reader\\u{1b}"), ('l', "victim")] {
+            screen.order = Order::of_key(key).unwrap();
+            let text = screen.as_text();
+            let row = text.lines().skip_while(|line| !line.starts_with("WHO")).nth(1).unwrap();
+            assert!(row.starts_with(first) && row.ends_with("create/remove"), "{text}");
+        }
+    }
+
+    #[test]
+    fn it_draws_in_a_terminal_of_any_size() {
+        let screen = screen();
+        for (width, height) in
+            (0..130).step_by(3).flat_map(|width| [0, 1, 2, 5, 9, 60].map(|height| (width, height)))
+        {
+            let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
+            screen.draw(buffer.area, &mut buffer, true);
+            assert!(height < 9 || width == 0 || buffer[(0, 0)].symbol() == "l");
+        }
+    }
+}

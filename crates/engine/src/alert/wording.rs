@@ -33,7 +33,10 @@ pub(super) fn alert(finding: &Finding, incident: &Incident, report: &Report, set
     lines.extend(finding.evidence.first().map(|proof| format!("Proof: {proof}")));
     lines.extend(cause.map(|cause| format!("Probable cause: {}", cause.summary)));
     lines.extend(symptoms.take(3).map(|symptom| format!("Also: {}", symptom.summary)));
-    if finding.kind.as_str().starts_with("nfsd") {
+    // These name their culprits themselves. By traffic, the busiest client would often be a victim.
+    let is_traced = [Kind::NFSD_SLOW, Kind::NFSD_STORAGE_BOUND].contains(&finding.kind)
+        && report.figures.latency_ms.is_some();
+    if finding.kind.as_str().starts_with("nfsd") && !is_traced {
         lines.extend(who(report).map(|who| format!("Who: {who}")));
     }
     lines.push(format!(

@@ -44,14 +44,15 @@ fn judge(view: &View) -> Verdict {
         view.history.latency.since((view.now - window).max(explained_until)).map(|(_, latency)| &**latency)
     };
     // A reading is dated by its start, and one look in the window may have missed.
-    let slow: Vec<&Latency> = looks(limits.after.0 + 3 * LOOK).filter(|it| it.is_slow(limits)).collect();
+    let mut slow: Vec<&Latency> = looks(limits.after.0 + 3 * LOOK).filter(|it| it.is_slow(limits)).collect();
     let very_slow: Vec<&Latency> =
         looks(VERY_SLOW_WINDOW).filter(|it| it.has_very_slow_request(limits)).collect();
     let (shown, micros, how) = if slow.len() as u64 >= limits.after.0.as_secs().div_ceil(LOOK.as_secs()) {
-        let mut slow = slow;
         slow.sort_by_key(|it| it.look.slower_us);
         let typical = slow[slow.len() / 2];
         (typical, typical.look.slower_us?, "The slower NFS requests take")
+    } else if let Some(ms) = unfinished_ms(view, latency, explained_until) {
+        return Some(vec![describe(view, latency, latency, ms, "Some NFS requests take at least")]);
     } else if very_slow.len() >= 2 {
         let worst = very_slow.into_iter().max_by_key(|it| it.look.longest_us)?;
         (worst, worst.look.longest_us, "Some NFS requests take up to")
@@ -59,10 +60,22 @@ fn judge(view: &View) -> Verdict {
         return CLEAR;
     };
     // Once the load has left, the figures of the present explain nothing.
-    if !looks(3 * LOOK).any(|it| it.is_slow(limits) || it.has_very_slow_request(limits)) {
-        return None;
-    }
-    Some(vec![describe(view, latency, shown, f64::from(micros) / 1000.0, how)])
+    let goes_on = latency.is_slow(limits) || latency.has_very_slow_request(limits);
+    goes_on.then(|| vec![describe(view, latency, shown, f64::from(micros) / 1000.0, how)])
+}
+
+/// The trace only shows a request once it has ended. Threads that keep waiting beside a disk that
+/// takes seconds for each operation show it sooner.
+fn unfinished_ms(view: &View, latency: &Latency, explained_until: Uptime) -> Option<f64> {
+    let (limits, threads) = (&view.settings.latency, &view.history.threads);
+    let start = Some(view.now - limits.after.0)
+        .filter(|start| *start > explained_until && threads.covers(*start, view.now))?;
+    let waiting = threads.since(start).filter(|(_, states)| states.blocked > 0).count();
+    let ms = view.traced_disk(latency, start)?.wait_ms()?;
+    // A disk that has just been thawed shows one long wait, and no more.
+    let still_ms = view.traced_disk(latency, view.now - LOOK)?.wait_ms()?;
+    (waiting * 5 >= threads.since(start).count() * 4 && ms.min(still_ms) >= limits.very_slow_ms.0.into())
+        .then_some(ms)
 }
 
 fn describe(view: &View, latency: &Latency, shown: &Latency, ms: f64, how: &str) -> Finding {
@@ -85,10 +98,10 @@ fn describe(view: &View, latency: &Latency, shown: &Latency, ms: f64, how: &str)
         Wait::Unknown => "something other than the disk, a thread or the CPU, most likely a lock".into(),
     };
     let usual = match latency.usual_us {
-        Some(usual) => format!("where {} is usual", text::milliseconds(f64::from(usual) / 1000.0)),
-        None => "and headwatch has yet to learn what is usual here".into(),
+        Some(usual) => format!(", where {} is usual", text::milliseconds(f64::from(usual) / 1000.0)),
+        None => " (headwatch has yet to learn what is usual here)".into(),
     };
-    let summary = format!("{how} {}, {usual}, and they wait for {waiting_for}.", text::milliseconds(ms));
+    let summary = format!("{how} {}{usual}, and they wait for {waiting_for}.", text::milliseconds(ms));
     let is_sure = latency.usual_us.is_some() && wait != Wait::Unknown;
     let finding = Finding::new(Kind::NFSD_SLOW, Severity::Warning, summary)
         .certainty(if is_sure { Certainty::Likely } else { Certainty::Possible })

@@ -51,7 +51,13 @@ fn finding(view: &View, array: &SlowArray) -> Finding {
                 .filter(|suspect| suspect.weight == 0)
                 .map(|suspect| format!("Not {}: {}", suspect.name, suspect.why)),
         )
-        .explained_by(&[Kind::NFSD_STALLED, Kind::NFSD_STORAGE_BOUND, Kind::NFSD_CPU_BOUND, Kind::CPU_STEAL])
+        .explained_by(&[
+            Kind::NFSD_STALLED,
+            Kind::NFSD_STORAGE_BOUND,
+            Kind::NFSD_CPU_BOUND,
+            Kind::NFSD_SLOW,
+            Kind::CPU_STEAL,
+        ])
         .fix(suspects[0].fix)
 }
 

@@ -7,13 +7,11 @@ use headwatch_model::tick::DiskUse;
 use super::tally::{Actor, Caused};
 use super::work::{Sort, Work};
 
-/// The weight of the latest look in "now".
+/// The usual weight of the latest look in "now".
 pub(super) const FRESHNESS: f64 = 0.5;
 /// "Usual" covers about ten calm minutes.
 const USUAL_LOOKS: u32 = 120;
 pub(super) const FEWEST_CALM_LOOKS: u32 = 2;
-/// A burst of buffered writes keeps the kernel writing for long after it.
-const DIRTY_MEMORY: f64 = 0.75;
 /// Caps on what can be charged to anyone, so that a cause that was never seen is not laid on a victim.
 const MOST_JOURNAL_PER_SYNC: f64 = 4.0;
 const MOST_WRITTEN_PER_DIRTIED: f64 = 4.0;
@@ -49,9 +47,9 @@ impl Accounts {
     /// `was_calm` is about the look before this one.
     pub fn add(
         &mut self,
-        mut caused: BTreeMap<Actor, Caused>,
-        background: Work,
+        (mut caused, background): (BTreeMap<Actor, Caused>, Work),
         seconds: f64,
+        freshness: f64,
         was_calm: bool,
     ) {
         if was_calm {
@@ -62,18 +60,19 @@ impl Accounts {
             }
         }
         for account in self.all.values_mut() {
-            (account.now, account.last) = (account.now.times(1.0 - FRESHNESS), DiskUse::default());
-            account.dirtying *= DIRTY_MEMORY;
+            (account.now, account.last) = (account.now.times(1.0 - freshness), DiskUse::default());
+            // A burst of buffered writes keeps the kernel writing for long after it.
+            account.dirtying *= 1.0 - freshness / 2.0;
         }
         share_journal(&mut caused, background.of(Sort::MetadataWrite));
         for (actor, caused) in caused {
             let flushed = caused.work.of(Sort::Write).bytes + caused.work.of(Sort::MetadataWrite).bytes;
-            self.charge(&actor, caused.work.times(1.0 / seconds));
+            self.charge(&actor, caused.work.times(1.0 / seconds), freshness);
             if let Some(account) = self.all.get_mut(&actor) {
                 account.dirtying = account.dirtying.max((caused.dirtied_bytes - flushed) / seconds);
             }
         }
-        self.share_writeback(background.of(Sort::Write) * (1.0 / seconds));
+        self.share_writeback(background.of(Sort::Write) * (1.0 / seconds), freshness);
         self.all.retain(|actor, account| {
             let is_remembered =
                 !matches!(actor, Actor::Process(_)) && account.usual.load() > NEGLIGIBLE / 10.0;
@@ -81,7 +80,7 @@ impl Accounts {
         });
     }
 
-    fn charge(&mut self, actor: &Actor, work: Work) {
+    fn charge(&mut self, actor: &Actor, work: Work, freshness: f64) {
         let program = match actor {
             Actor::Process(process) => Some(Actor::Program(process.name.clone())),
             _ => None,
@@ -89,13 +88,13 @@ impl Accounts {
         for actor in program.into_iter().chain([actor.clone()]) {
             if self.all.len() < MOST_ACCOUNTS || self.all.contains_key(&actor) {
                 let account = self.all.entry(actor).or_default();
-                account.now = account.now.plus(work.times(FRESHNESS));
+                account.now = account.now.plus(work.times(freshness));
                 account.last += work.total();
             }
         }
     }
 
-    fn share_writeback(&mut self, written: DiskUse) {
+    fn share_writeback(&mut self, written: DiskUse, freshness: f64) {
         let writers = self.all.iter().filter(|(_, account)| account.dirtying > 0.0 && written.bytes > 0.0);
         let writers: Vec<(Actor, f64)> = writers.map(|(actor, it)| (actor.clone(), it.dirtying)).collect();
         let dirtying: f64 = writers.iter().map(|(_, bytes)| bytes).sum();
@@ -105,7 +104,7 @@ impl Accounts {
                 Sort::Buffered,
                 written * (bytes / dirtying.max(written.bytes / MOST_WRITTEN_PER_DIRTIED)),
             );
-            self.charge(&actor, work);
+            self.charge(&actor, work, freshness);
         }
     }
 }

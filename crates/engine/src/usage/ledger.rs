@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::net::IpAddr;
 
+use headwatch_model::Settings;
 use headwatch_model::report::Figures;
-use headwatch_model::settings;
 use headwatch_model::tick::{Latency, LatencyMs, Party, Who};
 
 use super::accounts::{Accounts, FEWEST_CALM_LOOKS, FRESHNESS, MOST_ACCOUNTS, NEGLIGIBLE};
 use super::blame;
+use super::pace::threads_are_short;
 use super::parties::{Asked, Names, Parties};
 use super::tally::Tally;
 
@@ -38,8 +39,9 @@ impl Ledger {
         (tally, traced_ms): (&Tally, u32),
         devices: &[&str],
         (figures, names): (&Figures, &dyn Names),
-        limits: &settings::Latency,
+        settings: &Settings,
     ) -> (Latency, Vec<Party>) {
+        let limits = &settings.latency;
         let (look, slow_volume) = tally.look(traced_ms);
         let mut latency = Latency {
             look,
@@ -53,19 +55,28 @@ impl Ledger {
         }
         let is_usual = !is_slow || self.slow_looks > LOOKS_IN_A_DAY / 2;
         // A disk can be swamped while no client happens to need it.
-        let is_calm = is_usual && figures.disk_wait_ms < Some(limits.noticeable_ms.0.into());
+        let is_calm = is_usual
+            && figures.disk_wait_ms < Some(limits.noticeable_ms.0.into())
+            && !threads_are_short(figures, settings);
         self.usual.extend(look.slower_us.filter(|_| is_usual));
         self.usual.drain(..self.usual.len().saturating_sub(LOOKS_IN_A_DAY));
 
         let seconds = f64::from(traced_ms.max(1)) / 1000.0;
         let was_calm = std::mem::replace(&mut self.was_calm, is_calm) && is_calm;
         self.count_requests(tally, seconds);
+        // A queue that takes many seconds to drain is filled in rare bursts.
+        let freshness = FRESHNESS.min(2500.0 / figures.disk_wait_ms.unwrap_or(0.0)).max(FRESHNESS / 8.0);
         self.volumes.retain(|device, _| devices.contains(&device.as_str()));
         for (volume, device) in (0..=u8::MAX).zip(devices) {
             let caused = tally.caused.iter().filter(|((on, _), _)| *on == volume);
             let caused = caused.map(|((_, actor), caused)| (actor.clone(), *caused)).collect();
             let background = tally.background.get(&volume).copied().unwrap_or_default();
-            self.volumes.entry((*device).into()).or_default().add(caused, background, seconds, was_calm);
+            self.volumes.entry((*device).into()).or_default().add(
+                (caused, background),
+                seconds,
+                freshness,
+                was_calm,
+            );
         }
         let named = slow_volume.filter(|_| is_slow).and_then(|volume| devices.get(usize::from(volume)));
         self.slow_device = named.map(|it| (*it).into()).or(self.slow_device.take().filter(|_| !is_calm));
@@ -78,6 +89,11 @@ impl Ledger {
         };
         latency.heaviest = table.iter().filter(is_listed).take(HEAVIEST).cloned().collect();
         (latency, table)
+    }
+
+    /// Whether the last look found nothing amiss.
+    pub fn is_calm(&self) -> bool {
+        self.was_calm
     }
 
     fn usual_us(&self) -> Option<u32> {

@@ -24,14 +24,18 @@ impl Pace {
         let cpu_has_room = figures.cpu_percent < Some(saturation.cpu_percent.0.into());
         let disk_is_slow = figures.disk_wait_ms >= Some(f64::from(limits.noticeable_ms.0) / 4.0);
         let was_slow = last.look.longest_us >= last.slow_from_us(limits);
-        let threads_are_short = figures.waited_percent >= Some(saturation.waited_percent.0.into())
-            && figures.threads_busy.zip(figures.threads).is_some_and(|(busy, all)| 2 * busy >= all);
+        let threads_are_short = threads_are_short(figures, settings);
         if disk_is_slow || cpu_has_room && (was_slow || threads_are_short) {
-            let (trace, period) = (Duration::from_millis(4500), Duration::from_secs(5));
+            let (trace, period) = (Duration::from_millis(3800), Duration::from_secs(5));
             return Self { trace, most_events: 60_000, period, with_queue: threads_are_short };
         }
         // An uneven period, or a load with a rhythm of its own could always fall between looks.
         let period = Duration::from_secs([4, 6, 5, 7, 3][(now.0 / 1000 % 23 % 5) as usize]);
         Self { trace: Duration::from_millis(800), most_events: 20_000, period, with_queue: false }
     }
+}
+
+pub(super) fn threads_are_short(figures: &Figures, settings: &Settings) -> bool {
+    figures.waited_percent >= Some(settings.saturation.waited_percent.0.into())
+        && figures.threads_busy.zip(figures.threads).is_some_and(|(busy, all)| 2 * busy >= all)
 }

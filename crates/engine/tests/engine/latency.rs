@@ -123,7 +123,7 @@ impl Traced {
             second.events.iter().for_each(|event| tally.add(event, task));
             let known = (&self.head.report.figures, &self.slurm as &dyn Names);
             let (latency, table) =
-                self.ledger.add((&tally, 1000), &["nvme1n1", "nvme2n1"], known, &self.head.settings.latency);
+                self.ledger.add((&tally, 1000), &["nvme1n1", "nvme2n1"], known, &self.head.settings);
             let mut reading = None;
             self.head.run_with(5, |tick| {
                 tick.latency = reading.get_or_insert_with(|| value(tick, Arc::new(latency.clone()))).clone();
@@ -207,6 +207,18 @@ fn buffered_writes_are_charged_to_whoever_dirtied_the_pages_though_the_percentil
     traced.run(15, &copying.local(COPY + 1, 1, vec![write(1 << 20); 500]), 3000.0);
     traced.assert_blames(&["cp[30]"], &["up to 7.0 s", "ann (uid 1001)", "writing large", "kill -STOP 30"]);
     assert_eq!(traced.head.report.figures.latency_ms.unwrap().p99, 0.1);
+}
+
+#[test]
+fn requests_that_have_yet_to_end_count_if_threads_wait_beside_a_swamped_disk() {
+    let pages = (0..2500).map(|page| DiskWork::Dirtied { inode: 7, page });
+    let reading = Second::default().requests(2, 2000, 0.1, &[]);
+    let copying = reading.clone().local(COPY, 0, pages).local(FLUSHER, 0, vec![write(1 << 20); 10]);
+    let mut traced = Traced::after(&office(3.0));
+    traced.run(600, &copying, 9000.0).head.assert_never(SLOW);
+    traced.head.work.blocked = 1;
+    // The copy rests while its queue drains.
+    traced.run(20, &reading, 9000.0).assert_blames(&["cp[30]"], &["at least 9.0 s"]);
 }
 
 #[test]
@@ -310,5 +322,5 @@ fn a_server_that_is_only_short_of_cpu_never_gets_a_long_look() {
             (0..230).map(|second| Pace::next(&last, &figures, &Settings::default(), Uptime(second * 1000)));
         paces.clone().map(|it| it.trace).sum::<Duration>().div_duration_f64(paces.map(|it| it.period).sum())
     };
-    assert!(share(100.0, None) < 0.2 && share(50.0, None) > 0.8 && share(100.0, Some(100.0)) > 0.8);
+    assert!(share(100.0, None) < 0.2 && share(50.0, None) > 0.7 && share(100.0, Some(100.0)) > 0.7);
 }

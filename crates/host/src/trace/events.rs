@@ -138,3 +138,67 @@ impl Peer {
         Some((address, u16::from_be_bytes([raw[2], raw[3]])).into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::page::PageLayout;
+
+    fn format(name: &str, fields: &[(&str, usize, usize)]) -> String {
+        let line = |(field, offset, size): &(&str, usize, usize)| {
+            format!("\tfield:{field};\toffset:{offset};\tsize:{size};\tsigned:0;\n")
+        };
+        let fields: String = [("int common_pid", 4, 4)].iter().chain(fields).map(line).collect();
+        format!("name: {name}\nID: 7\nformat:\n{fields}")
+    }
+
+    /// Two numbers of four bytes, the first of which gives the place of `data`.
+    fn record(data: &[u8], number: u32) -> Vec<u8> {
+        let words = [7, 42, (data.len() as u32) << 16 | 16, number];
+        words.into_iter().flat_map(u32::to_le_bytes).chain(data.iter().copied()).collect()
+    }
+
+    const SOCKADDR: [u8; 8] = [2, 0, 2, 188, 10, 0, 0, 5];
+
+    #[test]
+    fn a_clients_address_is_read_in_each_form_that_kernels_give_it() {
+        let mapped = [[10, 0, 2, 188, 0, 0, 0, 0], [0; 8], [0, 0, 255, 255, 10, 0, 0, 5]].concat();
+        let forms: [(_, &[u8]); 3] = [
+            ("__data_loc u8[] client", &SOCKADDR),
+            ("__data_loc u8[] client", &mapped),
+            ("__data_loc char[] addr", b"10.0.0.5:700\0"),
+        ];
+        for (field, address) in forms {
+            let decoder =
+                Decoder::new(&format("svc_stats_latency", &[(field, 8, 4), ("u32 execute", 12, 4)]));
+            let what = What::Answered { client: [10, 0, 0, 5].into(), micros: 300 };
+            let expected = Event { nanoseconds: 1, thread: 42, what };
+            assert_eq!(decoder.unwrap().decode(1, &record(address, 300), &[]), Some(expected));
+        }
+        assert!(Decoder::new(&format("svc_stats_latency", &[("u32 execute", 12, 4)])).is_none());
+    }
+
+    #[test]
+    fn an_enqueue_of_a_busy_connection_only_counts_where_the_kernel_logs_no_other() {
+        let fields = [("__data_loc u8[] client", 8, 4), ("u32 flags", 12, 4), ("int pid", 4, 4)];
+        let counts = |fields, flags| {
+            let decoder = Decoder::new(&format("svc_xprt_enqueue", fields)).unwrap();
+            decoder.decode(0, &record(&SOCKADDR, flags), &[]).is_some()
+        };
+        assert_eq!([8, 9, 0].map(|flags| counts(&fields[..2], flags)), [true, false, false]);
+        assert_eq!([9, 1].map(|flags| counts(&fields, flags)), [true, false]);
+    }
+
+    #[test]
+    fn a_page_gives_its_records_and_their_times_around_padding_and_long_gaps() {
+        let header = [("u64 timestamp", 0, 8), ("local_t commit", 8, 8), ("char data", 16, 4080)];
+        let layout = PageLayout::parse(&format("header_page", &header)).unwrap();
+        // A short record, a discarded one, a long gap, a record with its own length, and stale bytes.
+        let words = [1 | 5 << 5, 0xa, 29 | 1 << 5, 8, 0, 30 | 2 << 5, 1, 3 << 5, 8, 0xb, 1, 0xc];
+        let start = [1000, 40 | 1 << 31].into_iter().flat_map(u64::to_le_bytes);
+        let page: Vec<u8> = start.chain(words.into_iter().flat_map(u32::to_le_bytes)).collect();
+        let records: Vec<_> = layout.records(&page).map(|(time, record)| (time, record[0])).collect();
+        assert_eq!(records, [(1005, 0xa), (1011 + (1 << 27), 0xb)]);
+        assert!(layout.follows_a_gap(&page));
+    }
+}

@@ -40,7 +40,9 @@ impl Office {
     }
 
     fn with(disk: Disk, mount: impl FnOnce(u32) -> Fleet, clients: u32) -> Self {
-        sh(&format!("cd {HOME}; mkdir -m 777 run home steady; head -c 64K /dev/zero >data; sync"));
+        sh(&format!(
+            "cd {HOME}; mkdir -m 777 run run/task{{0..15}} home steady; head -c 64K /dev/zero >data; sync"
+        ));
         let fleet = mount(clients);
         let _reader = users::cached_reader(fleet.path(READER, "data"));
         Self { editor: Editor::at_work_in(fleet.path(EDITOR, "home")), _reader, fleet, _disk: disk }
@@ -53,6 +55,13 @@ impl Office {
         count: u32,
     ) -> impl ExactSizeIterator<Item = String> {
         (0..count).map(move |number| self.fleet.path(client, &format!("{directory}/out{number}")))
+    }
+
+    /// A client makes one change at a time in any one directory, so each loop has its own.
+    fn sixteen_loops(&self) -> Load {
+        users::create_and_remove(
+            (0..16).map(|task| self.fleet.path(CULPRIT, &format!("run/task{task}/scratch"))),
+        )
     }
 
     /// Starts a load, and returns the finding that names `culprit`. No subject may ever be another.
@@ -146,10 +155,7 @@ pub fn sixteen_sync_writers() {
 
 pub fn sixteen_create_and_remove_loops() {
     let office = Office::on(ext4);
-    office.blames_the_client(
-        || users::create_and_remove(office.files(CULPRIT, "run", 16)),
-        &["creating and removing files"],
-    );
+    office.blames_the_client(|| office.sixteen_loops(), &["creating and removing files"]);
 }
 
 pub fn one_sync_writer() {
@@ -262,19 +268,29 @@ pub fn over_nfsv3() {
     office.blames_the_client(start, &["small synchronous writes"]);
 }
 
-/// With a journal, the culprit's own threads hardly touch the disk.
-pub fn creating_files_on_xfs() {
-    let office = Office::on(|| Disk::at_70_iops(Layout::Xfs));
-    office.blames_the_client(
-        || users::create_and_remove(office.files(CULPRIT, "run", 16)),
-        &["creating and removing files"],
-    );
+pub fn on_xfs() {
+    with_a_journal(Layout::Xfs, "vdc (/export/disk)");
 }
 
-pub fn creating_files_on_lvm_with_a_journal() {
-    let office = Office::on(|| Disk::at_70_iops(Layout::Ext4OnLvm));
-    let start = || users::create_and_remove(office.files(CULPRIT, "run", 16));
-    office.blames_the_client(start, &["creating and removing files", "on vdc"]);
+pub fn on_lvm() {
+    with_a_journal(Layout::Ext4OnLvm, "on vdc)");
+}
+
+fn with_a_journal(layout: Layout, disk: &str) {
+    let office = Office::on(|| Disk::at_70_iops(layout));
+    let daemon = calm_daemon("");
+    let culprit = address(CULPRIT).to_string();
+    let start = || users::sync_writers(office.files(CULPRIT, "run", 16), FLAT_OUT);
+    assert_says(office.blames(start, |subject| subject == culprit).0, &["small synchronous writes", disk]);
+
+    // A journal takes many changes in one write, so these slow nobody much, but they must still be counted.
+    let _load = office.sixteen_loops();
+    wait_until("the journal's load to be laid on the culprit", 60, || {
+        let first = &daemon.status().0["heaviest_on_disk"][0];
+        first["who"]["client"]["address"] == culprit
+            && first["doing"] == Value::from(["creating_and_removing"])
+            && first["disk"]["requests"].as_f64() > Some(20.0)
+    });
 }
 
 pub fn started_in_mid_incident() {
