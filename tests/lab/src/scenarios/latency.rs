@@ -206,14 +206,14 @@ pub fn local_writers(office: &Office, other_disk: &str) -> Process {
     culprit
 }
 
-/// Each has a small share, and is gone in a moment.
+/// Each has a small share, and is gone in a few seconds.
 pub fn a_script_of_brief_processes_on_xfs() {
     let office = Office::on(|| Disk::at_70_iops(Layout::Xfs));
     let _daemon = calm_daemon("");
     let start = || {
         let mut load = Load::default();
-        for number in 0..4 {
-            let command = format!("dd if=/dev/zero of={HOME}/run/{number} bs=4k count=4 oflag=sync");
+        for number in 0..8 {
+            let command = format!("dd if=/dev/zero of={HOME}/run/{number} bs=4k count=16 oflag=sync");
             load.repeat(FLAT_OUT, || move || drop(as_nobody(&command).0.wait()));
         }
         load
