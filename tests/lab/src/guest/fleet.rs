@@ -44,6 +44,22 @@ impl Load {
         };
         self.threads.push(thread::Builder::new().stack_size(128 << 10).spawn(body).unwrap());
     }
+
+    /// With a table of files of its own. That is copied before this returns, since a copy of a later
+    /// command's pipe would keep it open for ever.
+    pub fn repeat_apart<Work: FnMut()>(
+        &mut self,
+        pause: Duration,
+        prepare: impl FnOnce() -> Work + Send + 'static,
+    ) {
+        let (copied, wait) = std::sync::mpsc::channel();
+        self.repeat(pause, move || {
+            keep_files_to_this_thread();
+            copied.send(()).unwrap();
+            prepare()
+        });
+        wait.recv().unwrap();
+    }
 }
 
 impl Drop for Load {
@@ -236,7 +252,7 @@ impl Fleet {
 }
 
 /// Otherwise every child of this process would flush its NFS files as it starts, and wait for that.
-pub fn keep_files_to_this_thread() {
+fn keep_files_to_this_thread() {
     unshare(CloneFlags::CLONE_FILES).unwrap();
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
-use super::fleet::{BLOCK, Load, keep_files_to_this_thread};
+use super::fleet::{BLOCK, Load};
 
 /// Someone who saves a small file two or three times a second, as an editor does.
 pub struct Editor {
@@ -20,8 +20,7 @@ impl Editor {
     pub fn at_work_in(directory: String) -> Self {
         let (mut load, saves) = (Load::default(), Arc::<Mutex<Vec<_>>>::default());
         let times = saves.clone();
-        load.repeat(Duration::from_millis(400), move || {
-            keep_files_to_this_thread();
+        load.repeat_apart(Duration::from_millis(400), move || {
             move || {
                 let (start, draft) = (Instant::now(), format!("{directory}/draft"));
                 File::create(&draft).and_then(|mut file| file.write_all(&BLOCK)).unwrap();
@@ -43,14 +42,14 @@ impl Editor {
 /// Moves nearly all of the bytes, out of the server's cache.
 pub fn cached_reader(file: String) -> Load {
     let mut load = Load::default();
-    load.repeat(Duration::from_millis(15), move || direct_read(&file, 32 << 10));
+    load.repeat_apart(Duration::from_millis(15), move || direct_read(&file, 32 << 10));
     load
 }
 
 /// Each read makes exactly one request to the disk. `local` is the same file's path on the server.
 pub fn uncached_reader(file: String, local: String) -> Load {
     let mut load = Load::default();
-    load.repeat(Duration::from_millis(100), move || {
+    load.repeat_apart(Duration::from_millis(100), move || {
         let (mut read, local) = (direct_read(&file, BLOCK.len()), File::open(local).unwrap());
         move || {
             posix_fadvise(&local, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).unwrap();
@@ -64,7 +63,6 @@ pub fn uncached_reader(file: String, local: String) -> Load {
 fn direct_read(path: &str, bytes: usize) -> impl FnMut() + use<> {
     #[repr(align(4096))]
     struct Aligned([u8; 32 << 10]);
-    keep_files_to_this_thread();
     let file = File::options().read(true).custom_flags(nix::libc::O_DIRECT).open(path).unwrap();
     let mut buffer = Box::new(Aligned([0; _]));
     move || file.read_exact_at(&mut buffer.0[..bytes], 0).unwrap()
@@ -74,16 +72,15 @@ fn direct_read(path: &str, bytes: usize) -> impl FnMut() + use<> {
 pub fn sync_writers(files: impl ExactSizeIterator<Item = String>, pause: Duration) -> Load {
     let (mut load, count) = (Load::default(), files.len() as u32);
     for (index, path) in (0..).zip(files) {
-        load.repeat(pause, move || {
-            // A local program's files stay where /proc shows them.
-            if path.starts_with("/proc/") {
-                keep_files_to_this_thread();
-            }
+        let is_local = !path.starts_with("/proc/");
+        let prepare = move || {
             std::thread::sleep(pause * index / count);
             let mut options = File::options();
             let file = options.write(true).create(true).custom_flags(nix::libc::O_SYNC).open(path).unwrap();
             move || file.write_all_at(&BLOCK, 0).unwrap()
-        });
+        };
+        // A local program's files stay where /proc shows them.
+        if is_local { load.repeat(pause, prepare) } else { load.repeat_apart(pause, prepare) }
     }
     load
 }
@@ -91,8 +88,7 @@ pub fn sync_writers(files: impl ExactSizeIterator<Item = String>, pause: Duratio
 pub fn create_and_remove(files: impl Iterator<Item = String>) -> Load {
     let mut load = Load::default();
     for path in files {
-        load.repeat(Duration::ZERO, move || {
-            keep_files_to_this_thread();
+        load.repeat_apart(Duration::ZERO, move || {
             move || File::create(&path).map(drop).and_then(|()| fs::remove_file(&path)).unwrap()
         });
     }
@@ -103,7 +99,7 @@ pub fn create_and_remove(files: impl Iterator<Item = String>) -> Load {
 pub fn look_up_names(directory: String) -> Load {
     let (mut load, mut names) =
         (Load::default(), (0..).map(move |number| format!("{directory}/no-{number}")));
-    load.repeat(Duration::from_millis(100), move || {
+    load.repeat_apart(Duration::from_millis(100), move || {
         move || assert!(!fs::exists(names.next().unwrap()).unwrap())
     });
     load
