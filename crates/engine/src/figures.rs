@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::conditions::fleet::{self, Countdown};
 use crate::control::{Assessment, Limit};
 use crate::history::History;
 use headwatch_model::report::Figures;
@@ -28,6 +29,7 @@ pub(crate) fn figures(
         counters.filter_map(|(old, new)| new.checked_sub(*old)).max()
     });
     let survey = history.recent_survey(now, settings).filter(|_| history.seen.slurm_silent_since.is_none());
+    let fleet_log = fleet::is_followed(tick).then_some(&history.conditions.all);
     Figures {
         threads: capacity.threads,
         threads_busy: history.threads.fresh(now).map(|states| states.busy),
@@ -59,5 +61,11 @@ pub(crate) fn figures(
         slurm_nodes_unhealthy: survey.map(|survey| survey.nodes_unhealthy),
         slurm_pending_jobs: survey.and_then(|survey| Some(survey.queue.as_ref()?.pending)),
         slurm_response_ms: survey.map(|survey| survey.response_ms),
+        slurm_requests_per_second: survey
+            .and_then(|survey| Some(survey.controller.as_ref()?.requests_per_second)),
+        slurm_job_table_percent: survey.and_then(|survey| Some(percent(survey.job_table.as_ref()?.share()))),
+        fleet_boot_failures: fleet_log
+            .map(|log| Countdown::latest(log).map_or(0, |countdown| countdown.queues[0].1)),
+        fleet_protected: fleet_log.map(fleet::is_protected),
     }
 }

@@ -9,9 +9,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use headwatch_host::{Error, Result, Root};
-use headwatch_model::Uptime;
 use headwatch_model::log::{Clock, KERNEL, Log, LogEvent, LogTime, Tally};
+use headwatch_model::slurm::hostlist::LONGEST_NAME;
+use headwatch_model::text::clipped;
 use headwatch_model::tick::{Health, State};
+use headwatch_model::{Kind, Uptime};
 use headwatch_signatures::line::{self, LogLine};
 use headwatch_signatures::{Catalogue, Reader, program, time};
 use jiff::tz::{Offset, TimeZone};
@@ -22,6 +24,9 @@ use crate::journal::Journal;
 
 /// Of each file in one read. What a flood writes beyond that is passed over.
 const MOST_BYTES: u64 = 256 << 10;
+/// What failed static nodes printed, as clustermgtd saves it. All but a failed step of the bootstrap is
+/// about machines that are gone, and is passed over.
+pub const CONSOLES: &str = "console-output-log";
 const SYSLOG: &str = "syslog";
 const SYSLOG_FILES: [&str; 2] = ["/var/log/syslog", "/var/log/messages"];
 /// A line that has only just been read is no older than this, whatever its writer's clock says.
@@ -48,6 +53,8 @@ struct Followed {
     path: PathBuf,
     tail: Tail,
     reader: Reader,
+    /// The node whose console the next lines show.
+    node: String,
 }
 
 /// One round of reading.
@@ -103,6 +110,18 @@ impl Followed {
         }
         let (backlog, mut age) = (!self.tail.is_open(), None);
         let read = self.tail.read(&root.join(&self.path), MOST_BYTES, |text| {
+            if file.source == CONSOLES {
+                for text in text.split('\r').map(str::trim) {
+                    let line = line::split(text);
+                    if let Some(node) = console_heading(&line) {
+                        (self.node, age) = (clipped(node, LONGEST_NAME), round.age(line.time));
+                    } else {
+                        let line = LogLine { host: &self.node, program: file.program, ..line };
+                        round.add(&mut self.reader, &line, age, file.source, backlog);
+                    }
+                }
+                return;
+            }
             let mut line = line::split(text.trim_start_matches('\0').trim());
             if file.source != SYSLOG {
                 (line.host, line.program) = ("", file.program);
@@ -113,6 +132,11 @@ impl Followed {
         });
         read.map_err(|error| Error::io(&self.path, error))
     }
+}
+
+/// From "Console output for node N (Instance Id I):".
+fn console_heading<'a>(line: &'a LogLine) -> Option<&'a str> {
+    line.message.strip_prefix("- Console output for node ")?.split(' ').next()
 }
 
 impl Round<'_> {
@@ -140,6 +164,9 @@ impl Round<'_> {
             return;
         }
         let Some(found) = reader.read(self.catalogue, line) else { return };
+        if source == CONSOLES && found.signature.meaning.kind != Some(Kind::FLEET_BOOTSTRAP_FAILING) {
+            return;
+        }
         self.lines += 1;
         let at = LogTime::live(self.now - Duration::from_millis(age.unsigned_abs()), self.lines);
         let is_own = line.host.split('.').next() == self.own_host.split('.').next();

@@ -7,6 +7,6 @@ mod kmsg;
 pub mod site;
 mod tail;
 
-pub use follower::{Follower, LogFile};
+pub use follower::{CONSOLES, Follower, LogFile};
 pub use kmsg::Kmsg;
 pub use tail::Tail;

@@ -5,7 +5,8 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-const LONGEST_LINE: u64 = 64 << 10;
+/// clustermgtd saves the 64 KiB of an instance's console as one line.
+const LONGEST_LINE: u64 = 80 << 10;
 
 #[derive(Default)]
 pub struct Tail {

@@ -59,6 +59,17 @@ kinds! {
     SINK_FAILING = "sink-failing",
 }
 
+/// Kinds of the catalogue's that the code refers to. They keep the rank of a signature's own kind.
+impl Kind {
+    pub const FLEET_BOOTSTRAP_FAILING: Self = Self::named("fleet-bootstrap-failing");
+    pub const FLEET_LAUNCH_FAILING: Self = Self::named("fleet-launch-failing");
+    pub const FLEET_PROTECTED: Self = Self::named("fleet-protected");
+    pub const RESOURCE_LIMIT_REACHED: Self = Self::named("resource-limit-reached");
+    pub const SLURM_ACCOUNTING_DOWN: Self = Self::named("slurm-accounting-down");
+    pub const SLURM_COMMUNICATION_FAILING: Self = Self::named("slurm-communication-failing");
+    pub const SLURM_CONTROLLER_OVERLOADED: Self = Self::named("slurm-controller-overloaded");
+}
+
 impl Kind {
     const fn named(name: &str) -> Self {
         let mut bytes = [0; LONGEST];

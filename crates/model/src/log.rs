@@ -13,6 +13,8 @@ use crate::{Certainty, Kind, Severity, Uptime};
 /// The subject under which events are counted once their signature has had too many.
 pub const OTHER_SUBJECTS: &str = "...";
 pub const KERNEL: &str = "kernel";
+/// The name of that log among the sources.
+pub const CLUSTERMGTD_LOG: &str = "clustermgtd-log";
 
 /// The signatures that the code refers to.
 pub mod ids {
@@ -24,6 +26,9 @@ pub mod ids {
     pub const HUNG_IN_STORAGE: &[&str] = &["nfsd-hung-in-storage"];
     pub const HUNG_IN_SESSION: &[&str] = &["nfsd-hung-in-session"];
     pub const BOOT: &str = "kernel-booted";
+    pub const BOOT_FAILURE_COUNT: &str = "pcluster-countdown";
+    pub const INSTANCE_LAUNCHED: &str = "pcluster-instance-launched";
+    pub const DRAINED_NODE_REPLACED: &str = "pcluster-drained-node-replaced";
 }
 
 /// A signature without its pattern. Events carry it, so a replay needs no catalogue.
@@ -45,6 +50,7 @@ pub struct Meaning {
     pub explains: Vec<String>,
     pub explained_by: Vec<String>,
     pub unless: Vec<String>,
+    pub echo: bool,
     pub evidence_for: Option<Kind>,
     pub cleared_by: Vec<String>,
     pub fades_after: Vec<String>,

@@ -92,6 +92,12 @@ pub struct Figures {
     pub slurm_nodes_unhealthy: Option<u32>,
     pub slurm_pending_jobs: Option<u32>,
     pub slurm_response_ms: Option<u32>,
+    pub slurm_requests_per_second: Option<f64>,
+    /// Of MaxJobCount.
+    pub slurm_job_table_percent: Option<f64>,
+    /// ParallelCluster's count for the queue that is nearest to protected mode.
+    pub fleet_boot_failures: Option<u32>,
+    pub fleet_protected: Option<bool>,
     pub undelivered_alerts: u32,
 }
 

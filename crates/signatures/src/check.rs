@@ -45,7 +45,7 @@ fn check_form(signature: &Signature) -> Result<(), String> {
             format!("the literal {literal:?} needs three characters in a row that are not digits")
         })?;
     }
-    let mut names = vec!["subject".to_owned(), "host".into()];
+    let mut names = vec!["subject".to_owned(), "host".into(), "cluster".into()];
     for source in &signature.sources {
         let regex = compile(source).map_err(|error| format!("its regex is not valid: {error}"))?;
         names.extend(regex.capture_names().flatten().map(String::from));

@@ -32,6 +32,9 @@ impl<'a> LogLine<'a> {
 }
 
 pub fn split(line: &str) -> LogLine<'_> {
+    if let Some(event) = parallelcluster_event(line) {
+        return event;
+    }
     let line = without_priority(line);
     let found = if let Some((time, rest)) = bracketed(line) {
         LogLine { time, ..after_bracket(time, rest) }
@@ -43,6 +46,14 @@ pub fn split(line: &str) -> LogLine<'_> {
             .unwrap_or_else(|| LogLine::of(if is_query { program::SLURM_COMMAND } else { "" }, line))
     };
     unwrapped(found)
+}
+
+/// A line of clustermgtd.events and its kin. All before the event's type is the same in every line.
+fn parallelcluster_event(line: &str) -> Option<LogLine<'_>> {
+    let (time, rest) = line.strip_prefix(r#"{"datetime": ""#)?.split_once('"')?;
+    let (heading, event) = rest.split_at(rest.find(r#""event-type": "#)?);
+    let level = heading.split_once(r#""level": ""#)?.1.split('"').next()?;
+    Some(LogLine { time, host: "", program: PARALLELCLUSTER, message: format!("{level}: {event}").into() })
 }
 
 /// Goes past what a program puts before its own message, and past a program that only passes it on.

@@ -189,9 +189,14 @@ impl Match<'_> {
     }
 }
 
-/// From Slurm's "n[1-3],m", or from ParallelCluster's "(x2) ['a(192.0.2.1)', 'b']".
+/// From Slurm's "n[1-3],m", or from ParallelCluster's "(x2) ['a(192.0.2.1)', 'b']" or `[{"name": "a"}]`.
 fn node_names(list: &str) -> Vec<String> {
-    let mut names: Vec<String> = if list.contains('\'') {
+    let mut names: Vec<String> = if list.starts_with("[{") {
+        list.split(r#""name": ""#)
+            .skip(1)
+            .filter_map(|rest| Some(clipped(rest.split('"').next()?, 200)))
+            .collect()
+    } else if list.contains('\'') {
         list.split('\'')
             .skip(1)
             .step_by(2)

@@ -1,4 +1,4 @@
-//! One screen: alarms and findings on top, then two rows of plots.
+//! One screen: alarms and findings on top, then rows of three plots.
 
 use headwatch_engine::metrics::DIMENSION;
 use headwatch_model::Settings;
@@ -9,7 +9,7 @@ use super::{ALARMS, Place, log_group};
 /// A metric, its statistic, its label, and whether it uses the right-hand axis.
 type Line = (&'static str, &'static str, &'static str, bool);
 
-const PLOTS: [(&str, &[Line]); 6] = [
+const PLOTS: &[(&str, &[Line])] = &[
     (
         "Connections against the limit",
         &[
@@ -57,6 +57,20 @@ const PLOTS: [(&str, &[Line]); 6] = [
             ("SlurmPendingJobs", "Maximum", "pending jobs", true),
         ],
     ),
+    (
+        "Slurm's controller",
+        &[
+            ("SlurmRequests", "Average", "requests/s", false),
+            ("SlurmJobTableUsed", "Maximum", "% of MaxJobCount", true),
+        ],
+    ),
+    (
+        "ParallelCluster's fleet",
+        &[
+            ("FleetBootFailures", "Maximum", "failed boots in the worst queue", false),
+            ("FleetProtected", "Maximum", "protected mode", true),
+        ],
+    ),
 ];
 
 pub(crate) fn dashboard_body(settings: &Settings, place: &Place, footer: &str) -> Value {
@@ -99,6 +113,6 @@ pub(crate) fn dashboard_body(settings: &Settings, place: &Place, footer: &str) -
         widgets.push(widget("metric", [index % 3 * 8, 5 + index / 3 * 5, 8, 5], properties));
     }
     let markdown = format!("`headwatch status` on the head node gives each cause and its fix. {footer}");
-    widgets.push(widget("text", [0, 15, 24, 1], json!({"markdown": markdown})));
+    widgets.push(widget("text", [0, 5 + PLOTS.len().div_ceil(3) * 5, 24, 1], json!({"markdown": markdown})));
     json!({"start": "-PT3H", "widgets": widgets})
 }

@@ -25,7 +25,7 @@ const WHAT_IT_NEEDS: &str = "headwatch reads logs and the output of commands, no
   df -h; systemctl --failed; cat /proc/net/rpc/nfsd";
 
 pub fn run(args: &GlobalArgs, json: bool, paths: &[PathBuf]) -> Result<Exit> {
-    let settings = config::load(args)?;
+    let settings = config::load_unnamed(args)?;
     let (catalogue, skipped) = headwatch_logs::site::load(&config::site_signatures(args));
     skipped.iter().for_each(|problem| eprintln!("headwatch: a file of signatures was skipped: {problem}"));
     let mut explainer = Explainer::new(catalogue);

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use headwatch_host::Root;
-use headwatch_logs::{Follower, Kmsg, LogFile, site};
-use headwatch_model::log::Log;
+use headwatch_logs::{CONSOLES, Follower, Kmsg, LogFile, site};
+use headwatch_model::log::{CLUSTERMGTD_LOG, Log};
 use headwatch_model::slurm::Config;
 use headwatch_model::tick::{Health, SIGNATURES, State};
 use headwatch_signatures::Catalogue;
@@ -101,8 +101,9 @@ fn files(root: &Root, slurm: &SharedConfig) -> Vec<LogFile> {
             &["/var/log/slurmdbd.log", "/var/log/slurm/slurmdbd.log"],
         ),
         file("munged-log", "munged", None, &["/var/log/munge/munged.log"]),
-        file("clustermgtd-log", PARALLELCLUSTER, None, &["/var/log/parallelcluster/clustermgtd"]),
+        file(CLUSTERMGTD_LOG, PARALLELCLUSTER, None, &["/var/log/parallelcluster/clustermgtd"]),
         file("slurm_resume-log", PARALLELCLUSTER, None, &["/var/log/parallelcluster/slurm_resume.log"]),
         file("clusterstatusmgtd-log", PARALLELCLUSTER, None, &["/var/log/parallelcluster/clusterstatusmgtd"]),
+        file(CONSOLES, PARALLELCLUSTER, None, &["/var/log/parallelcluster/compute_console_output.log"]),
     ]
 }

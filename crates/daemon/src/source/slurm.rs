@@ -20,7 +20,7 @@ use crate::memory;
 use crate::stored::{Format, Stored};
 
 /// Longer than a poll in which every command takes the longest deadline that can be set.
-const OVERDUE: Duration = Duration::from_secs(1140);
+const OVERDUE: Duration = Duration::from_secs(1260);
 
 pub type SharedDirectory = Arc<Mutex<Arc<Directory>>>;
 /// Where Slurm keeps its state and its log, for the sources that watch those.
@@ -57,6 +57,7 @@ pub fn probe(
                     response_ms: poll.response_ms,
                     queue_error: poll.queue_error,
                     log_error: poll.log_error,
+                    sdiag_error: poll.sdiag_error,
                     ..surveyor.survey(&poll.cluster, Some(poll.time), &settings.slurm)
                 };
                 (*directory.lock().unwrap(), *config.lock().unwrap()) =

@@ -101,6 +101,7 @@ fn figures(all: &Figures) -> String {
             all.slurm_nodes_unhealthy => "{} unhealthy",
             all.slurm_pending_jobs => "jobs pending: {}",
             all.slurm_response_ms => "answers in {} ms",
+            all.slurm_requests_per_second => "{:.0} requests/s",
         ),
     ]
     .concat()

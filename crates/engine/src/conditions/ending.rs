@@ -1,6 +1,6 @@
 //! Which later line ends a condition. The daemon and `explain` go by the same rules.
 
-use headwatch_model::log::{LogEvent, Tally, ids};
+use headwatch_model::log::{LogEvent, OTHER_SUBJECTS, Tally, ids};
 use headwatch_model::tick::KERNEL_LOG;
 use headwatch_signatures::program::are_different_daemons;
 
@@ -18,6 +18,20 @@ pub(crate) fn faded_by<'a>(event: &LogEvent, all: &'a Tally) -> Option<&'a LogEv
 pub(crate) fn is_overruled(event: &LogEvent, all: &Tally) -> bool {
     let others = event.meaning.unless.iter().flat_map(|id| all.of(id));
     others.filter(|other| may_speak_for(other, event)).any(|other| is_same_host(other, event))
+        || is_echo(event, all)
+}
+
+/// Whether it only repeats a line that names the cause, about the same subject at about the same time.
+pub(crate) fn is_echo(event: &LogEvent, all: &Tally) -> bool {
+    const NEARBY_MS: i64 = 300_000;
+    let is_vague = |event: &LogEvent| ["", OTHER_SUBJECTS].contains(&event.subject.as_str());
+    event.meaning.echo
+        && all.iter().any(|cause| {
+            (cause.subject == event.subject || is_vague(cause) || is_vague(event))
+                && cause.meaning.explains.contains(&event.meaning.id)
+                && may_speak_for(cause, event)
+                && cause.last.since(&event.last).is_some_and(|ms| ms.abs() <= NEARBY_MS)
+        })
 }
 
 fn answer<'a, 'b>(

@@ -1,6 +1,7 @@
 //! What the logs have said that still holds: a condition for each signature, host and subject.
 
 pub(crate) mod ending;
+pub(crate) mod fleet;
 pub(crate) mod wording;
 
 use std::collections::BTreeMap;
@@ -115,7 +116,7 @@ impl Conditions {
             let silence = Duration::from_millis(now.since(&event.last).unwrap_or(0).max(0) as u64);
             match () {
                 () if meaning.while_state_disk_full && (is_full || was_freed) => was_freed,
-                () if ending::cleared_by(event, all).is_some() => true,
+                () if ending::cleared_by(event, all).is_some() || ending::is_echo(event, all) => true,
                 () if meaning.lasts() => meaning.severity < Severity::Critical && silence > LONGEST_LESSER,
                 () => silence > patience(event, settings) && can_hear(&event.source, tick),
             }

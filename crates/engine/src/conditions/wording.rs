@@ -41,6 +41,7 @@ pub(crate) struct Values<'a> {
     pub hosts: &'a [&'a str],
     /// What to call a machine that the log does not name.
     pub unnamed_host: &'a str,
+    pub cluster: Option<&'a str>,
 }
 
 impl Values<'_> {
@@ -48,6 +49,7 @@ impl Values<'_> {
         match name {
             "subject" | "nodes" => self.subjects.to_vec(),
             "host" => self.hosts.to_vec(),
+            "cluster" => Vec::from_iter(self.cluster),
             _ => Vec::from_iter(
                 self.event.values.get(name).map(String::as_str).filter(|value| !value.is_empty()),
             ),

@@ -7,7 +7,7 @@ use headwatch_model::finding::{FindingKey, Links};
 use headwatch_model::log::{KERNEL, LogEvent, Meaning, OTHER_SUBJECTS, ids};
 use headwatch_model::{Finding, Kind, Severity};
 
-use super::{Detector, Verdict, View};
+use super::{Detector, Verdict, View, fleet_boot};
 use crate::Purpose;
 use crate::conditions::ending::is_overruled;
 use crate::conditions::wording::{Values, quotes};
@@ -28,7 +28,10 @@ pub const DETECTOR: Detector = Detector::of(&[], judge).unsure_of(|view| view.un
 fn judge(view: &View) -> Verdict {
     let all = &view.history.conditions.all;
     let mut groups: BTreeMap<FindingKey, Vec<&LogEvent>> = BTreeMap::new();
-    for event in all.iter().filter(|event| !is_overruled(event, all)) {
+    // clustermgtd does not say who drained a node. With the controller's log, the survey knows.
+    let knows_drains = view.history.survey.as_ref().is_some_and(|(_, survey)| survey.has_controller_log);
+    let is_known_better = |event: &LogEvent| knows_drains && event.meaning.id == ids::DRAINED_NODE_REPLACED;
+    for event in all.iter().filter(|event| !is_overruled(event, all) && !is_known_better(event)) {
         if let Some(kind) = event.meaning.kind.filter(|kind| *kind != Kind::UNEXPLAINED_ERRORS) {
             groups.entry((kind, event.meaning.cause.clone())).or_default().push(event);
         }
@@ -63,6 +66,7 @@ fn finding(view: &View, (kind, cause): FindingKey, mut events: Vec<&LogEvent>) -
         subjects: &distinct(leading.clone().map(|event| &event.subject)),
         hosts: &distinct(leading.map(|event| &event.host)),
         unnamed_host: if view.purpose == Purpose::Explain { "this machine" } else { "the head" },
+        cluster: view.settings.cluster.get(),
     };
     let severity =
         severity(view, lead).min(if is_forgeable { Severity::Warning } else { Severity::Critical });
@@ -77,6 +81,7 @@ fn finding(view: &View, (kind, cause): FindingKey, mut events: Vec<&LogEvent>) -
         .evidence(is_forgeable.then_some("Any user can write to this log, so it wakes nobody"))
         .ruled_out(Some(values.sentence(&lead.ruled_out)).filter(|text| !text.is_empty()))
         .fix(values.fix(&lead.fix));
+    let finding = fleet_boot::completed(finding, &events, view);
     Finding {
         signature: Some(headwatch_model::text::printable(&lead.id)),
         hosts: distinct(events.iter().map(|event| &event.host)).into_iter().map(String::from).collect(),

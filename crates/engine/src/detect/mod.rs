@@ -9,12 +9,14 @@ mod cpu_steal;
 mod ebs_limit;
 mod export_failed;
 mod filesystem_full;
+mod fleet_boot;
 mod logged;
 mod memory_pressure;
 mod network_allowance;
 mod saturation;
 mod sink_failing;
 mod slurm_arrays;
+mod slurm_controller;
 mod slurm_nodes;
 mod slurm_overload;
 mod slurm_topology;
@@ -48,6 +50,7 @@ pub(crate) const DETECTORS: &[Detector] = &[
     network_allowance::DETECTOR,
     ebs_limit::DETECTOR,
     slurm_unreachable::DETECTOR,
+    slurm_controller::DETECTOR,
     clustermgtd::DETECTOR,
     slurm_nodes::DETECTOR,
     slurm_topology::DETECTOR,

@@ -53,7 +53,8 @@ fn diagnosis(complaint: &str) -> Option<(String, String)> {
         .filter(|event| event.meaning.kind.is_some_and(says_more))
         .min_by_key(|event| event.meaning.rank)?;
     let subjects = Vec::from_iter(Some(event.subject.as_str()).filter(|subject| !subject.is_empty()));
-    let values = Values { event: &event, subjects: &subjects, hosts: &[], unnamed_host: "the head" };
+    let values =
+        Values { event: &event, subjects: &subjects, hosts: &[], unnamed_host: "the head", cluster: None };
     let summary =
         format!("The Slurm controller does not answer. {}", values.sentence(&event.meaning.summary));
     Some((summary, values.fix(&event.meaning.fix)))

@@ -1,7 +1,9 @@
 //! Boils a cluster's state down to the few facts that detectors put into words.
 
 mod arrays;
+mod controller;
 mod faults;
+mod fit;
 mod load;
 mod topology;
 mod waiting;
@@ -20,6 +22,8 @@ pub struct Surveyor {
     /// Whether the controller's log is at hand, so that the lack of a line means something.
     pub has_controller_log: bool,
     notes: faults::Notes,
+    replacements: faults::Replacements,
+    controller: controller::Readings,
     loads: load::Readings,
     idle: waiting::IdleSince,
     logged_topology: Option<BrokenTopology>,
@@ -63,7 +67,9 @@ impl Surveyor {
             |is: fn(NodeState) -> bool| cluster.nodes.values().filter(|node| is(node.state)).count() as u32;
         let tree = cluster.switches.as_deref().and_then(topology::Tree::new);
         if let Some(now) = now {
+            self.notes.add_polled(cluster, now);
             self.notes.expire(cluster, now, settings);
+            self.replacements.record(cluster, now, settings);
         }
         let jobs = cluster.jobs.as_deref();
         let queue = (jobs.is_some() || now.is_none()).then(|| {
@@ -83,14 +89,21 @@ impl Surveyor {
                 slow_arrays: self.arrays.slow(cluster, now, settings),
             }
         });
-        let faults = faults::find(cluster, &self.notes, self.has_controller_log);
+        let replacements = &self.replacements;
+        let faults = faults::find(cluster, &self.notes, now.map(|_| replacements), self.has_controller_log);
+        let nodes = || cluster.nodes.iter();
+        let booting = nodes().filter(|(name, node)| replacements.is_booting(name, node)).count() as u32;
+        let no_usable_node = !cluster.nodes.is_empty()
+            && nodes().all(|(name, node)| faults::is_unusable(name, node, replacements))
+            && is_whole_fleet(cluster, now);
         Survey {
             nodes_up: count(NodeState::up),
-            nodes_powering_up: count(NodeState::powering_up),
-            nodes_unhealthy: cluster.nodes.values().filter(|node| faults::is_unhealthy(node)).count() as u32,
-            no_usable_node: !cluster.nodes.is_empty()
-                && cluster.nodes.values().all(faults::is_unusable)
-                && is_whole_fleet(cluster, now),
+            nodes_powering_up: count(NodeState::powering_up) + booting,
+            nodes_unhealthy: nodes()
+                .filter(|(name, node)| faults::is_unhealthy(name, node, replacements))
+                .count() as u32,
+            no_usable_node,
+            unintended_reasons: if no_usable_node { faults::unintended_reasons(cluster) } else { Vec::new() },
             largest_fleet: cluster.largest_fleet.max(cluster.nodes.len() as u32),
             unexplained: faults::unexplained(cluster, &faults),
             faults,
@@ -98,6 +111,9 @@ impl Surveyor {
             overloaded: self.loads.overloaded(cluster, settings),
             cores_confined: cluster.config.cores_confined(),
             queue,
+            has_controller_log: self.has_controller_log,
+            controller: now.and_then(|now| self.controller.load(cluster, now, settings)),
+            job_table: controller::job_table(cluster),
             ..Survey::default()
         }
     }

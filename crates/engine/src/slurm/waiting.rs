@@ -8,11 +8,15 @@ use headwatch_model::settings::Slurm;
 use headwatch_model::text;
 use headwatch_model::tick::{WaitCause, Waiting};
 
+use super::fit::Demand;
 use super::topology::Tree;
 use headwatch_model::slurm::hostlist::LONGEST_NAME;
 use headwatch_model::slurm::{Cluster, Job, JobState, Node, NodeState, Reservation, Wait};
 
 const MOST_JOBS_NAMED: usize = 100;
+/// Each sort of job takes a pass over its partition's idle nodes. Once the passes have covered this
+/// many, jobs of further sorts are left unjudged. They are the furthest back in the queue.
+const MOST_NODES_COMPARED: usize = 500_000;
 
 /// When each free node was first seen so. One that has only just been freed is no mystery.
 #[derive(Default)]
@@ -79,7 +83,7 @@ impl<'a> Upcoming<'a> {
     }
 }
 
-/// One partition's idle nodes, counted once so that each job costs little.
+/// The idle nodes of one partition that suit one sort of job, counted once so that each job costs little.
 struct Pool<'a> {
     nodes: Vec<(&'a str, &'a Node)>,
     planned: u32,
@@ -142,18 +146,34 @@ fn size(job: &Job) -> u32 {
     job.nodes.unwrap_or(1)
 }
 
+type Idle<'a> = Vec<(&'a str, &'a Node)>;
+
+/// Those of a job's partitions that have idle nodes.
+fn partitions_of<'a, 'b>(
+    job: &Job,
+    all: &'b BTreeMap<&'a str, Idle<'a>>,
+    is_saved: bool,
+) -> Vec<(&'a str, &'b Idle<'a>)> {
+    let mut found: Vec<_> = job.partitions.split(',').filter_map(|name| all.get_key_value(name)).collect();
+    // Saved output may cut a partition's name short, or leave it out.
+    if found.is_empty() && is_saved {
+        let next = all.range::<str, _>((Included(&*job.partitions), Unbounded)).next();
+        found.extend(all.get_key_value("").or(next.filter(|(name, _)| name.starts_with(&*job.partitions))));
+    }
+    found.into_iter().map(|(name, nodes)| (*name, nodes)).collect()
+}
+
 pub(super) fn explain(context: &Context, idle: &[(&str, &Node)], settings: &Slurm) -> Vec<Waiting> {
-    let mut partitions: BTreeMap<&str, Vec<(&str, &Node)>> = BTreeMap::new();
+    let mut partitions: BTreeMap<&str, Idle> = BTreeMap::new();
     for (name, node) in idle {
         node.partitions
             .split(',')
             .for_each(|partition| partitions.entry(partition).or_default().push((name, node)));
     }
     let upcoming = Upcoming::new(context.cluster);
-    let mut pools: BTreeMap<&str, (Pool, Option<WaitCause>)> = partitions
-        .into_iter()
-        .map(|(name, nodes)| (name, (Pool::new(nodes, &upcoming, context), None)))
-        .collect();
+    let mut pools: BTreeMap<(&str, Demand), Pool> = BTreeMap::new();
+    let mut fronts: BTreeMap<&str, WaitCause> = BTreeMap::new();
+    let mut compared = 0;
     let mut queue: Vec<&Job> = context
         .cluster
         .jobs
@@ -166,18 +186,24 @@ pub(super) fn explain(context: &Context, idle: &[(&str, &Node)], settings: &Slur
 
     let mut found: BTreeMap<WaitCause, Waiting> = BTreeMap::new();
     for job in queue {
-        let exact = job.partitions.split(',').find_map(|name| pools.get_key_value(name));
-        // Saved output may cut a partition's name short, or leave it out.
-        let inexact = || {
-            let next = pools.range::<str, _>((Included(&*job.partitions), Unbounded)).next();
-            pools.get_key_value("").or(next.filter(|(name, _)| name.starts_with(&*job.partitions)))
-        };
-        let Some((&partition, _)) = exact.or_else(|| inexact().filter(|_| context.now.is_none())) else {
-            continue;
-        };
-        let Some((pool, front)) = pools.get_mut(partition) else { continue };
-        let cause = pool.cause(job, *front, context);
-        front.get_or_insert(cause);
+        let (demand, mut suitable) = (Demand::of(job), None);
+        for (partition, nodes) in partitions_of(job, &partitions, context.now.is_none()) {
+            if !pools.contains_key(&(partition, demand)) && compared < MOST_NODES_COMPARED {
+                compared += nodes.len();
+                let nodes = nodes.iter().copied().filter(|(_, node)| demand.is_met_by(node)).collect();
+                pools.insert((partition, demand), Pool::new(nodes, &upcoming, context));
+            }
+            if pools.get(&(partition, demand)).is_some_and(|pool| pool.size() > 0) {
+                suitable = Some(partition);
+                break;
+            }
+            // It waits for other nodes than these, and may hold up the jobs behind it.
+            fronts.entry(partition).or_insert(WaitCause::BiggerJob);
+        }
+        let Some(partition) = suitable else { continue };
+        let pool = &pools[&(partition, demand)];
+        let cause = pool.cause(job, fronts.get(partition).copied(), context);
+        fronts.entry(partition).or_insert(cause);
         let waited = context.now.zip(job.eligible).map(|(now, eligible)| now - eligible);
         if waited.is_some_and(|waited| waited < settings.pending_after.0.as_secs() as i64) {
             continue;

@@ -99,6 +99,11 @@ table!(Slurm {
     array_tasks: Within<3, 50> = Within(20),
     array_factor: Within<2, 1000> = Within(2),
     load_factor: Within<1, 1000> = Within(2),
+    launch_after: Span = Span::seconds(180),
+    flood_per_second: Within<1, 1_000_000> = Within(50),
+    backlog: Within<1, 1_000_000> = Within(100),
+    job_count_percent: Percent = Within(80),
+    strain_after: Span = Span::seconds(120),
 });
 
 table!(Recorder {

@@ -17,6 +17,27 @@ pub struct Cluster {
     /// The nodes in any partition, including those that Slurm hides while they sleep.
     pub largest_fleet: u32,
     pub config: Config,
+    pub diagnostics: Option<Diagnostics>,
+}
+
+/// What `sdiag` shows. The counts of requests run from the controller's start, or from `sdiag -r`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Diagnostics {
+    pub threads: u32,
+    /// Messages that wait to go to nodes and to srun.
+    pub agent_queue: u32,
+    /// Records that wait to go to slurmdbd.
+    pub accounting_queue: u32,
+    pub requests_by_type: BTreeMap<String, u64>,
+    /// By uid, with the user's name.
+    pub requests_by_user: BTreeMap<u32, (String, u64)>,
+}
+
+/// The queue of a node that ParallelCluster has named QUEUE-st-RESOURCE-N or QUEUE-dy-RESOURCE-N.
+pub fn parallelcluster_queue(node: &str) -> Option<&str> {
+    let (name, number) = node.rsplit_once('-')?;
+    number.parse::<u32>().ok()?;
+    name.rsplit_once("-st-").or(name.rsplit_once("-dy-")).map(|(queue, _)| queue)
 }
 
 #[derive(Clone, Debug, Default)]
@@ -173,6 +194,8 @@ pub struct Config {
     pub slurm_user: Option<String>,
     pub task_plugin: Option<String>,
     pub constrain_cores: Option<bool>,
+    pub max_job_count: Option<u32>,
+    pub max_dbd_messages: Option<u32>,
 }
 
 impl Config {

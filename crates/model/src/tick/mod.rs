@@ -182,6 +182,7 @@ impl Tick {
                 Health::unless(SLURM, None),
                 Health::unless("slurm-queue", survey.queue_error.as_deref()),
                 Health::unless("slurm-log", survey.log_error.as_deref()),
+                Health::unless("slurm-sdiag", survey.sdiag_error.as_deref()),
             ]),
         }
         sources

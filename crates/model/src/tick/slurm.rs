@@ -21,6 +21,8 @@ pub struct Survey {
     pub nodes_unhealthy: u32,
     /// Every node is out of service, and none is asleep or on its way.
     pub no_usable_node: bool,
+    /// With no usable node: the first few reasons that do not read as somebody's decision.
+    pub unintended_reasons: Vec<String>,
     /// Every node of every partition, asleep or not.
     pub largest_fleet: u32,
     pub faults: Vec<NodeFault>,
@@ -34,6 +36,53 @@ pub struct Survey {
     pub queue: Option<Queue>,
     pub queue_error: Option<String>,
     pub log_error: Option<String>,
+    /// Whether `faults` could draw on the controller's log.
+    pub has_controller_log: bool,
+    /// `None` without two readings of `sdiag` to compare.
+    pub controller: Option<ControllerLoad>,
+    pub sdiag_error: Option<String>,
+    pub job_table: Option<JobTable>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ControllerLoad {
+    pub threads: u32,
+    pub requests_per_second: f64,
+    pub busiest_user: Option<Requester>,
+    pub commonest_request: Option<String>,
+    pub agent_queue: Backlog,
+    pub accounting_queue: Backlog,
+    /// MaxDBDMsgs.
+    pub accounting_limit: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Requester {
+    pub uid: u32,
+    pub name: String,
+    pub per_second: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Backlog {
+    pub length: u32,
+    /// The shortest that it has been since it became long. `None` while it is short, or at a new low.
+    pub grown_from: Option<u32>,
+}
+
+/// The jobs that count towards MaxJobCount: each array task, and those that ended within MinJobAge.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobTable {
+    pub jobs: u32,
+    pub limit: u32,
+    /// The uid with the most, and how many.
+    pub largest_owner: Option<(u32, u32)>,
+}
+
+impl JobTable {
+    pub fn share(&self) -> f64 {
+        f64::from(self.jobs) / f64::from(self.limit.max(1))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

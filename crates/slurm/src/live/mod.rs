@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 
 use headwatch_logs::Tail;
 use headwatch_model::settings::Slurm;
-use headwatch_model::slurm::{Cluster, Entry};
+use headwatch_model::slurm::{Cluster, Diagnostics, Entry};
 use headwatch_worker::command::{self, Bounds};
 
 use crate::Directory;
-use crate::parse::{log, queue, records};
+use crate::parse::{log, queue, records, sdiag};
 
 /// How far back the first read of the log goes, for the lines that explain nodes already drained.
 const LOOK_BACK: u64 = 2 << 20;
@@ -73,6 +73,7 @@ pub struct Poll {
     pub queue_error: Option<String>,
     pub log_error: Option<String>,
     pub has_controller_log: bool,
+    pub sdiag_error: Option<String>,
 }
 
 /// Is given each entry of the controller's log, with its time and its text.
@@ -156,6 +157,11 @@ impl Poller {
         }
         self.polls_until_config -= 1;
 
+        let (diagnostics, sdiag_error) = match self.read_diagnostics(bounds) {
+            Ok(diagnostics) => (Some(diagnostics), None),
+            Err(Error::Absent(_)) => (None, None),
+            Err(error) => (None, Some(error.to_string())),
+        };
         let queue_error = self.read_queue(bounds).err().map(|error| error.to_string());
         let mut reservations = Vec::new();
         let waiting =
@@ -173,9 +179,18 @@ impl Poller {
         let log_error = log.err().or(config_error.map(|error| error.to_string()));
         let hosts = std::fs::read_to_string(self.root.join("etc/hosts")).unwrap_or_default();
         let (nodes, jobs) = (std::mem::take(&mut self.cluster.nodes), self.cluster.jobs.take());
-        let cluster = Cluster { nodes, jobs, ..self.cluster.clone() };
+        let cluster = Cluster { nodes, jobs, diagnostics, ..self.cluster.clone() };
         let directory = Directory::new(&cluster, &hosts);
-        Ok(Poll { cluster, directory, time: now, response_ms, queue_error, log_error, has_controller_log })
+        Ok(Poll {
+            cluster,
+            directory,
+            time: now,
+            response_ms,
+            queue_error,
+            log_error,
+            has_controller_log,
+            sdiag_error,
+        })
     }
 
     fn read_config(&mut self, scontrol: &Path, bounds: Bounds) -> Result<(), Error> {
@@ -200,6 +215,12 @@ impl Poller {
         let conf =
             self.cluster.config.conf_file.as_deref().map(|path| self.root.join(path.trim_start_matches('/')));
         conf.is_some_and(|conf| conf.with_file_name("topology.yaml").exists())
+    }
+
+    fn read_diagnostics(&self, bounds: Bounds) -> Result<Diagnostics, Error> {
+        let mut parser = sdiag::Parser::default();
+        command::run(&self.find("sdiag")?, &[], bounds, |line| parser.line(line))?;
+        parser.diagnostics.ok_or_else(|| Error::Failed("sdiag's output is not understood".into()))
     }
 
     fn read_queue(&mut self, bounds: Bounds) -> Result<(), Error> {

@@ -4,6 +4,9 @@ use headwatch_model::slurm::Entry;
 
 use super::values::{self, leading};
 
+/// Slurm logs no reason for these drains, only the event.
+const DRAINING: &str = ", draining the node";
+
 /// Splits "[2026-01-31T12:00:00.123] text".
 pub fn dated(line: &str) -> Option<(i64, &str)> {
     let (time, message) = line.strip_prefix('[')?.split_once("] ")?;
@@ -25,6 +28,7 @@ pub fn entry(message: &str) -> Option<Entry<'_>> {
         "sched/backfill:",
         "backfill:",
         "_start_job:",
+        "validate_node_specs:",
     ]
     .iter()
     .fold(message, |rest, prefix| rest.strip_prefix(prefix).unwrap_or(rest).trim_start());
@@ -44,6 +48,14 @@ pub fn entry(message: &str) -> Option<Entry<'_>> {
             Some(Entry::DiffersFromHardware(rest.split_once(':')?.1.trim()))
         }
         "Node" | "node" | "Nodes" => about_node(rest),
+        "Prolog" => {
+            let node = rest.strip_prefix("or job env setup failure on node ")?;
+            Some(Entry::Reason { nodes: node.strip_suffix(DRAINING)?, reason: "Prolog error" })
+        }
+        "job_epilog_complete:" => {
+            let node = rest.split_once(" epilog error on ")?.1;
+            Some(Entry::Reason { nodes: node.strip_suffix(DRAINING)?, reason: "Epilog error" })
+        }
         "***" => {
             let node = rest.split_once(" STEPD TERMINATED ON ")?.1.split(' ').next()?;
             rest.contains("NOT ENDING WITH SIGNALS")

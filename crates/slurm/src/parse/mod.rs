@@ -3,4 +3,5 @@
 pub mod log;
 pub mod queue;
 pub mod records;
+pub mod sdiag;
 pub mod values;

@@ -25,15 +25,21 @@ const FIELDS: [&str; 19] = [
     "tres-per-node",
     "Reason",
 ];
+/// These follow, and a line without them is still understood.
+const SPREAD_GRES: [&str; 2] = ["tres-per-job", "tres-per-task"];
 const SEPARATOR: char = '\x1f';
 
 /// A suffix with no width lifts the cut at 20 characters.
 pub fn format() -> String {
-    FIELDS.map(|field| format!("{field}:{SEPARATOR}")).join(",")
+    Vec::from_iter(FIELDS.iter().chain(&SPREAD_GRES).map(|field| format!("{field}:{SEPARATOR}"))).join(",")
 }
 
 pub fn job(line: &str) -> Option<Job> {
     let fields: Vec<&str> = line.strip_suffix(SEPARATOR)?.split(SEPARATOR).collect();
+    let (fields, spread_gres) = fields.split_at_checked(FIELDS.len())?;
+    if ![0, SPREAD_GRES.len()].contains(&spread_gres.len()) {
+        return None;
+    }
     let [
         id,
         array,
@@ -73,6 +79,6 @@ pub fn job(line: &str) -> Option<Job> {
         end: values::time(end),
         node_list: present(list).into(),
         switches: leading(switches).unwrap_or(0),
-        wants: values::wants(features, gres),
+        wants: values::wants(features, &values::gres_of_each_node(gres, spread_gres.iter().copied())),
     })
 }

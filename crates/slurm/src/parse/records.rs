@@ -98,7 +98,13 @@ pub fn job(text: &str) -> Option<Job> {
         end: time("EndTime"),
         node_list: record.text("NodeList").into(),
         switches: text.rsplit_once(" Switches=").and_then(|(_, request)| leading(request)).unwrap_or(0),
-        wants: values::wants(record.text("Features"), record.text("TresPerNode")),
+        wants: values::wants(
+            record.text("Features"),
+            &values::gres_of_each_node(
+                record.text("TresPerNode"),
+                ["TresPerJob", "TresPerTask"].map(|key| record.text(key)),
+            ),
+        ),
     })
 }
 
@@ -138,6 +144,8 @@ pub fn setting(line: &str, config: &mut Config) -> bool {
         "slurm_conf" => config.conf_file = Some(value.into()),
         "taskplugin" => config.task_plugin = Some(value.into()),
         "constraincores" => config.constrain_cores = Some(value.eq_ignore_ascii_case("yes")),
+        "maxjobcount" => config.max_job_count = leading(value),
+        "maxdbdmsgs" => config.max_dbd_messages = leading(value).filter(|most| *most > 0),
         _ => return false,
     }
     true

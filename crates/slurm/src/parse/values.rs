@@ -119,6 +119,22 @@ pub fn wants(features: &str, gres: &str) -> Box<str> {
     }
 }
 
+/// What a job asks for in total, as with `--gpus`, or for each task, still takes one on every node.
+pub fn gres_of_each_node<'a>(per_node: &'a str, spread: impl IntoIterator<Item = &'a str>) -> String {
+    let spread = spread.into_iter().flat_map(|list| list.split(','));
+    let uncounted = spread.filter(|item| item.starts_with("gres") || item.starts_with("gpu")).filter_map(
+        |item| match item
+            .rsplit_once([':', '='])
+            .and_then(|(name, count)| Some((name, count.parse::<u64>().ok()?)))
+        {
+            Some((name, count)) => (count > 0).then_some(name),
+            None => Some(item),
+        },
+    );
+    let all = [present(per_node)].into_iter().filter(|list| !list.is_empty()).chain(uncounted);
+    all.collect::<Vec<_>>().join(",")
+}
+
 /// The number at the start of "4", "4-8" or "1@00:05:00".
 pub fn leading<T: std::str::FromStr>(text: &str) -> Option<T> {
     text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()

@@ -8,7 +8,7 @@ pub mod slurm;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use crate::scenarios::{SUITES, Scenario, Suite, When, attempt};
+use crate::scenarios::{Machine, SUITES, Scenario, Suite, When, attempt};
 
 pub fn repository() -> PathBuf {
     std::env::current_dir().unwrap()
@@ -47,8 +47,21 @@ pub fn run(wanted: &[When], names: &[String]) -> bool {
 /// Returns the names of those that did not pass.
 fn run_suite(suite: &Suite, scenarios: &[&Scenario]) -> Vec<String> {
     let failed: Vec<&&Scenario> = match suite.machine.kernel() {
+        None if matches!(suite.machine, Machine::Sandboxes) => side_by_side(scenarios),
         None => scenarios.iter().filter(|scenario| !attempt(scenario)).collect(),
         Some(kernel) => scenarios.iter().skip(qemu::run(suite, kernel, scenarios)).collect(),
     };
     failed.iter().map(|(name, _)| format!("{}/{name}", suite.name)).collect()
+}
+
+/// Returns those that did not pass.
+fn side_by_side<'a>(scenarios: &'a [&'a Scenario]) -> Vec<&'a &'a Scenario> {
+    const AT_ONCE: usize = 4;
+    let queue = Mutex::new(scenarios.iter());
+    let next = || queue.lock().unwrap().next();
+    let work = || Vec::from_iter(std::iter::from_fn(next).filter(|scenario| !attempt(scenario)));
+    std::thread::scope(|scope| {
+        let workers = [(); AT_ONCE].map(|()| scope.spawn(work));
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    })
 }

@@ -37,6 +37,8 @@ pub enum When {
 #[derive(Clone, Copy)]
 pub enum Machine {
     Host,
+    /// On the host, and side by side, since each scenario has namespaces of its own and mostly waits.
+    Sandboxes,
     /// With this kernel series, and nothing running but the scenario.
     Guest(&'static str),
     /// nfsd admits 1,024 NFSv4 clients for each whole GiB, and an ordinary guest has just under two.
@@ -47,7 +49,7 @@ pub enum Machine {
 impl Machine {
     pub fn kernel(self) -> Option<&'static str> {
         match self {
-            Self::Host => None,
+            Self::Host | Self::Sandboxes => None,
             Self::Guest(kernel) | Self::Large(kernel) | Self::Systemd(kernel) => Some(kernel),
         }
     }
@@ -63,6 +65,7 @@ pub struct Suite {
 macro_rules! scenarios {
     ($($module:ident::$name:ident),* $(,)?) => { &[$((stringify!($name), $module::$name)),*] };
 }
+use scenarios;
 
 const fn suite(name: &'static str, when: When, machine: Machine, scenarios: &'static [Scenario]) -> Suite {
     Suite { name, when, machine, scenarios }
@@ -173,7 +176,7 @@ pub const SUITES: &[Suite] = &[
     suite("client-cap-6.1", When::Full, Machine::Guest("6.1"), CLIENT_CAP),
     suite("rules-6.1", When::Always, Machine::Guest("6.1"), RULES),
     suite("faults-6.1", When::Always, Machine::Systemd("6.1"), FAULTS),
-    suite("fleet", When::Always, Machine::Host, fleet::SCENARIOS),
+    suite("fleet", When::Always, Machine::Sandboxes, fleet::SCENARIOS),
     suite("why", When::Always, Machine::Host, why::SCENARIOS),
     suite("pages-6.1", When::Always, Machine::Guest("6.1"), PAGES),
     suite("causes-6.1", When::Always, Machine::Guest("6.1"), CAUSES),

@@ -2,13 +2,16 @@
 
 mod notes;
 mod reasons;
+mod replacements;
 
 use std::collections::{BTreeMap, HashSet};
 
 use headwatch_model::tick::{FaultCause, NodeFault, UnexplainedNode};
 use notes::Note;
 pub(super) use notes::Notes;
-use reasons::{cause_of, has_foreign_reason, is_a_persons_note, present_cause, whole};
+use reasons::{cause_of, has_foreign_reason, is_a_persons_note, launch_code, present_cause, whole};
+pub(super) use replacements::Replacements;
+use replacements::is_being_replaced;
 
 use headwatch_model::slurm::{Cluster, Node, NodeState};
 
@@ -18,22 +21,57 @@ const MOST_REASONS: usize = 4;
 /// The first release in which a node that registers correctly loses a flag.
 const HAS_INVALID_FLAG: u32 = 2108;
 
-pub(super) fn is_unhealthy(node: &Node) -> bool {
-    present_cause(node).is_some()
-}
+/// EC2's error codes each have a fix of their own, so each makes a fault of its own, up to this many.
+const MOST_CODES: usize = 16;
+const NOT_JOINING: &str = "ParallelCluster cannot bring up its instance";
 
 /// ParallelCluster marks a static node as down while its instance boots.
-pub(super) fn is_unusable(node: &Node) -> bool {
-    node.state.out_of_service() && !node.reason.starts_with("Static node maintenance")
+fn is_starting_well(name: &str, node: &Node, replacements: &Replacements) -> bool {
+    is_being_replaced(node) && replacements.trouble(name).is_none()
 }
 
-pub(super) fn find(cluster: &Cluster, notes: &Notes, has_log: bool) -> Vec<NodeFault> {
-    let mut faults: BTreeMap<FaultCause, NodeFault> = BTreeMap::new();
+pub(super) fn is_unhealthy(name: &str, node: &Node, replacements: &Replacements) -> bool {
+    present_cause(node).is_some() && !is_starting_well(name, node, replacements)
+}
+
+pub(super) fn is_unusable(name: &str, node: &Node, replacements: &Replacements) -> bool {
+    node.state.out_of_service() && !is_starting_well(name, node, replacements)
+}
+
+/// The reasons that do not read as somebody's decision. Saved output may leave a drain's reason out.
+pub(super) fn unintended_reasons(cluster: &Cluster) -> Vec<String> {
+    let mut reasons = Vec::new();
+    for node in cluster.nodes.values() {
+        let reason = match node.reason.as_str() {
+            "" if node.state.any(NodeState::DOWN) => "none is given",
+            reason if reason.is_empty() || is_a_persons_note(reason) => continue,
+            reason => reason,
+        };
+        if reasons.len() < MOST_REASONS && !reasons.iter().any(|known| known == reason) {
+            reasons.push(reason.to_owned());
+        }
+    }
+    reasons
+}
+
+/// `replacements` is `None` for saved output, where only the log can show that a launch was repeated.
+pub(super) fn find(
+    cluster: &Cluster,
+    notes: &Notes,
+    replacements: Option<&Replacements>,
+    has_log: bool,
+) -> Vec<NodeFault> {
+    let mut faults: BTreeMap<(FaultCause, String), NodeFault> = BTreeMap::new();
     let logged_only = notes.nodes.keys().filter(|name| !cluster.nodes.contains_key(*name));
     for name in cluster.nodes.keys().chain(logged_only) {
         let (node, note) = (cluster.nodes.get(name), notes.nodes.get(name));
-        let Some((cause, reason)) = diagnose(notes, node, note, has_log) else { continue };
-        let fault = faults.entry(cause).or_insert_with(|| NodeFault {
+        let trouble = replacements.map_or_else(|| relaunched(node, note), |it| it.trouble(name));
+        let not_joining = || trouble.as_ref().map(|_| (FaultCause::BootFailed, NOT_JOINING.into()));
+        let Some((cause, reason)) = diagnose(notes, node, note, has_log).or_else(not_joining) else {
+            continue;
+        };
+        let code = launch_code(&reason).filter(|_| faults.len() < MOST_CODES).unwrap_or_default();
+        let fault = faults.entry((cause, code.into())).or_insert_with(|| NodeFault {
             cause,
             nodes: vec![],
             reasons: vec![],
@@ -41,9 +79,8 @@ pub(super) fn find(cluster: &Cluster, notes: &Notes, has_log: bool) -> Vec<NodeF
             held: vec![],
         });
         if fault.nodes.len() < NODES_IN_DETAIL {
-            fault
-                .details
-                .extend(details(cause, &reason, node, note).map(|detail| format!("{name}: {detail}")));
+            let details = trouble.into_iter().chain(details(cause, &reason, node, note));
+            fault.details.extend(details.map(|detail| format!("{name}: {detail}")));
         }
         if fault.reasons.len() < MOST_REASONS && !fault.reasons.contains(&reason) {
             fault.reasons.push(reason);
@@ -54,7 +91,7 @@ pub(super) fn find(cluster: &Cluster, notes: &Notes, has_log: bool) -> Vec<NodeF
         fault.nodes.push(name.clone());
     }
     // A node with more than its configuration says is a problem only if that got it drained.
-    let is_drained = faults.contains_key(&FaultCause::StaleConfig);
+    let is_drained = faults.contains_key(&(FaultCause::StaleConfig, String::new()));
     if let Some((differences, smaller)) = notes.slurmd.as_ref().filter(|(_, smaller)| !smaller || is_drained)
     {
         let cause = if *smaller { FaultCause::StaleConfig } else { FaultCause::SmallerHardware };
@@ -65,7 +102,11 @@ pub(super) fn find(cluster: &Cluster, notes: &Notes, has_log: bool) -> Vec<NodeF
             details: vec![],
             held: vec![],
         };
-        faults.entry(cause).or_insert_with(unnamed).details.push(format!("slurmd found: {differences}"));
+        faults
+            .entry((cause, String::new()))
+            .or_insert_with(unnamed)
+            .details
+            .push(format!("slurmd found: {differences}"));
     }
     faults.into_values().collect()
 }
@@ -90,13 +131,21 @@ pub(super) fn unexplained(cluster: &Cluster, faults: &[NodeFault]) -> Vec<Unexpl
     down.into_iter().chain(others).take(MOST_UNEXPLAINED).collect()
 }
 
+fn relaunched(node: Option<&Node>, note: Option<&Note>) -> Option<String> {
+    let note =
+        note.filter(|note| note.launches > 1 && !note.returned && node.is_none_or(is_being_replaced))?;
+    Some(format!("ParallelCluster has tried {} times to launch it", note.launches))
+}
+
 fn diagnose(
     notes: &Notes,
     node: Option<&Node>,
     note: Option<&Note>,
     has_log: bool,
 ) -> Option<(FaultCause, String)> {
-    let present = node.and_then(|node| Some((present_cause(node)?, whole(&node.reason))));
+    let present = node
+        .filter(|node| !reasons::is_replacement(&node.reason))
+        .and_then(|node| Some((present_cause(node)?, whole(&node.reason))));
     // An administrator's reason wins over whatever was logged before it.
     if present.is_none() && node.is_some_and(has_foreign_reason) {
         return None;
@@ -128,7 +177,9 @@ fn diagnose(
         }
         (FaultCause::Mismatch, Some((_, true))) => FaultCause::StaleConfig,
         (FaultCause::Mismatch, Some((_, false))) => FaultCause::SmallerHardware,
-        (FaultCause::Mismatch, _) if has_log && note.is_some_and(|note| !note.reason.is_empty()) => {
+        (FaultCause::Mismatch, _)
+            if has_log && note.is_some_and(|note| !note.reason.is_empty() && !note.only_polled) =>
+        {
             FaultCause::SmallerHardware
         }
         (other, _) => other,
@@ -162,7 +213,7 @@ fn details(
                 .then(|| "the controller says that its slurm.conf is a different one".into()),
         );
     }
-    let replaced = node.filter(|node| !reason.starts_with(&node.reason));
+    let replaced = node.filter(|node| !reason.starts_with(&node.reason) && reason != NOT_JOINING);
     lines.extend(replaced.map(|node| format!("the reason has since become \"{}\"", node.reason)));
     lines.into_iter()
 }

@@ -7,11 +7,13 @@ use headwatch_model::settings::Slurm;
 use headwatch_model::text::clipped;
 use headwatch_model::tick::FaultCause;
 
-use super::reasons::{cause_of, present_cause};
+use super::reasons::{cause_of, is_replacement, present_cause};
 use headwatch_model::slurm::Entry;
 use headwatch_model::slurm::{Cluster, NodeState, hostlist};
 
 const MOST_NOTES: usize = 16_384;
+/// What a static node gives as it resumes itself.
+const JOINED: &str = "Node start up";
 const SAME_CLOCK: i64 = 5 * 365 * 86_400;
 
 #[derive(Default)]
@@ -24,6 +26,10 @@ pub(super) struct Note {
     /// An administrator's reason has replaced Slurm's.
     pub(super) by_administrator: bool,
     pub(super) hardware: Option<String>,
+    /// Only a poll has shown the reason, so the log's silence about the node proves nothing.
+    pub(super) only_polled: bool,
+    /// How often ParallelCluster has set about launching this static node since it was last in service.
+    pub(super) launches: u32,
 }
 
 #[derive(Default)]
@@ -51,6 +57,14 @@ impl Notes {
 
     pub fn add(&mut self, time: i64, entry: &Entry) -> Result<(), hostlist::Error> {
         match *entry {
+            Entry::Reason { reason: JOINED, .. } => {}
+            Entry::Reason { nodes, reason } if is_replacement(reason) => {
+                for node in hostlist::expand(nodes)? {
+                    self.about(&node, time)
+                        .into_iter()
+                        .for_each(|note| note.launches = note.launches.saturating_add(1));
+                }
+            }
             Entry::Reason { nodes, reason } if cause_of(reason).is_some() => {
                 for node in hostlist::expand(nodes)? {
                     // ParallelCluster's catch-all must not replace the real reason.
@@ -60,6 +74,7 @@ impl Notes {
                     };
                     if let Some(note) = self.about(&node, time).filter(informative) {
                         (note.reason, note.by_administrator) = (clipped(reason, 300), false);
+                        note.only_polled = false;
                     }
                 }
             }
@@ -67,6 +82,7 @@ impl Notes {
                 for node in hostlist::expand(nodes)? {
                     if let Some(note) = self.about(&node, time) {
                         (note.reason, note.by_administrator) = (String::new(), true);
+                        note.launches = 0;
                     }
                 }
             }
@@ -92,6 +108,30 @@ impl Notes {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Keeps the reasons of cloud nodes, since Slurm logs some of them nowhere.
+    pub fn add_polled(&mut self, cluster: &Cluster, now: i64) {
+        for (name, node) in cluster.nodes.iter().filter(|(_, node)| node.state.any(NodeState::CLOUD)) {
+            let cause = cause_of(&node.reason);
+            if !node.state.out_of_service() {
+                // Whoever drained it has finished, so its next failure is not theirs.
+                if let Some(note) = self.nodes.get_mut(name).filter(|note| node.state.up() && note.time < now)
+                {
+                    note.returned |= note.by_administrator;
+                }
+            } else if !node.reason.is_empty()
+                && cause != Some(FaultCause::OtherFailure)
+                && let Some(note) = self.about(name, now)
+            {
+                note.by_administrator = cause.is_none();
+                if cause.is_none() {
+                    note.reason.clear();
+                } else if cause_of(&note.reason) != cause {
+                    (note.reason, note.only_polled) = (node.reason.clone(), true);
+                }
+            }
+        }
     }
 
     pub fn add_hardware(&mut self, node: &str, description: &str) {

@@ -4,6 +4,13 @@ use headwatch_model::tick::FaultCause;
 
 use headwatch_model::slurm::{Node, NodeState};
 
+const REPLACEMENT: &str = "Static node maintenance";
+/// What `scontrol reboot` leaves, which is no fault.
+const REBOOTING: [&str; 3] = ["Reboot ASAP", "reboot requested", "reboot issued"];
+const REBOOT_FAILED: &str = "reboot timed out";
+/// Slurm appends each new reason to the last with this.
+const JOINT: &str = " : ";
+
 /// How Slurm's and ParallelCluster's own reasons begin. Any other is an administrator's.
 const REASONS: [(FaultCause, &[&str]); 7] = [
     (
@@ -27,11 +34,18 @@ const REASONS: [(FaultCause, &[&str]); 7] = [
     (FaultCause::Unresponsive, &["Not responding", "Node unexpectedly rebooted"]),
     (
         FaultCause::BootFailed,
-        &["ResumeTimeout reached", "reboot timed out", "(Code:", "Failure when resuming nodes"],
+        &["ResumeTimeout reached", REBOOT_FAILED, "(Code:", "Failure when resuming nodes"],
     ),
     (
         FaultCause::ScriptFailed,
-        &["Prolog error", "Epilog error", "Prolog/Epilog failure", "Prolog failure", "NHC:"],
+        &[
+            "Prolog error",
+            "Epilog error",
+            "Prolog/Epilog failure",
+            "Prolog failure",
+            "Job env setup error",
+            "NHC:",
+        ],
     ),
     (
         FaultCause::OtherFailure,
@@ -39,15 +53,36 @@ const REASONS: [(FaultCause, &[&str]); 7] = [
             "Duplicate jobid",
             "batch job complete failure",
             "Scheduler health check failed",
-            "Static node maintenance",
+            REPLACEMENT,
             "Node failing ",
         ],
     ),
 ];
 
+/// A person's reason has no cause, whatever Slurm appends, unless the reboot that they asked for failed.
 pub(super) fn cause_of(reason: &str) -> Option<FaultCause> {
-    const SHORTAGES: [&str; 8] = [
+    let appended = || reason.split(JOINT).any(|part| part == REBOOT_FAILED).then_some(FaultCause::BootFailed);
+    first_part(reason).and_then(cause_of_part).or_else(appended)
+}
+
+fn first_part(reason: &str) -> Option<&str> {
+    reason.split(JOINT).find(|part| !REBOOTING.contains(part))
+}
+
+/// ParallelCluster's reason for every static node that it launches.
+pub(super) fn is_replacement(reason: &str) -> bool {
+    reason.starts_with(REPLACEMENT) || is_cut_from(REPLACEMENT, reason)
+}
+
+/// EC2's error, from "(Code:VcpuLimitExceeded)Failure when resuming nodes". sinfo may have cut it short.
+pub(super) fn launch_code(reason: &str) -> Option<&str> {
+    reason.strip_prefix("(Code:")?.split(')').next()
+}
+
+fn cause_of_part(reason: &str) -> Option<FaultCause> {
+    const SHORTAGES: [&str; 9] = [
         "Insufficient",
+        "Unfulfillable",
         "ReservationCapacity",
         "LimitedInstanceCap",
         "VcpuLimit",
@@ -56,8 +91,10 @@ pub(super) fn cause_of(reason: &str) -> Option<FaultCause> {
         "SpotMaxPrice",
         "Unsupported)",
     ];
-    if reason.strip_prefix("(Code:").is_some_and(|code| SHORTAGES.iter().any(|start| code.starts_with(start)))
-    {
+    let is_shortage = |code: &str| {
+        SHORTAGES.iter().any(|start| code.starts_with(start)) && !code.starts_with("InsufficientFr")
+    };
+    if reason.strip_prefix("(Code:").is_some_and(is_shortage) {
         return Some(FaultCause::NoCapacity);
     }
     let matches = |start: &&str| reason.starts_with(start) || is_cut_from(start, reason);
@@ -78,7 +115,7 @@ fn has_words_added(reason: &str) -> bool {
 /// Whether someone took the node down on purpose, by hand or by stopping a fleet.
 pub(super) fn is_a_persons_note(reason: &str) -> bool {
     const WORDS: &str = "maint upgrad updat install imag retir decommis remov replac repair rma ticket test resum reboot \
-                         dimm moved offline reserv admin stopping inactive power";
+                         dimm moved offline reserv admin stopping inactive power enabling";
     let reason = reason.to_lowercase();
     reason
         .split(|c: char| !c.is_alphanumeric())
@@ -90,7 +127,7 @@ pub(super) fn has_foreign_reason(node: &Node) -> bool {
     let reason = &node.reason;
     node.state.out_of_service()
         && !reason.is_empty()
-        && (cause_of(reason).is_none() || has_words_added(reason))
+        && (first_part(reason).and_then(cause_of_part).is_none() || has_words_added(reason))
 }
 
 pub(super) fn present_cause(node: &Node) -> Option<FaultCause> {

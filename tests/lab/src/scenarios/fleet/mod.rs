@@ -1,29 +1,22 @@
 //! ParallelCluster's own control plane, and the health of a real slurmctld.
 
-use headwatch_lab::{sh, wait_until};
+mod control_plane;
+mod controller;
+mod parallelcluster;
+mod watch;
 
-use super::Scenario;
-use crate::host::slurm::{self, Version};
+use super::{Scenario, scenarios};
 
-pub const SCENARIOS: &[Scenario] = &[("both_versions_run_a_job", both_versions_run_a_job)];
-
-fn both_versions_run_a_job() {
-    for (version, number) in [(Version::V22_05, "22.05"), (Version::V24_11, "24.11")] {
-        slurm::with(version, |slurm| {
-            slurm.start_accounting();
-            let node = slurm::node("n1", 1, "CPUs=1");
-            slurm.start_controller(&format!(
-                "{}{node}PartitionName=q Nodes=ALL Default=YES\n",
-                slurm::ACCOUNTING
-            ));
-            assert!(sh("sinfo --version").contains(number));
-            slurm.start_node("n1");
-            wait_until("an idle node", 60, || sh("sinfo -h -o %t") == "idle");
-            assert_eq!(
-                sh("cd /; timeout 60 setpriv --reuid nobody --regid nogroup --clear-groups srun id -un"),
-                "nobody"
-            );
-            wait_until("the job's record", 60, || sh("sacct -anX -o state") == "COMPLETED");
-        });
-    }
-}
+/// The longest first.
+pub const SCENARIOS: &[Scenario] = scenarios![
+    parallelcluster::static_nodes_never_join,
+    parallelcluster::administrators_drain_then_a_prologs,
+    parallelcluster::no_capacity_then_a_quota,
+    parallelcluster::full_subnet_leaves_no_node,
+    controller::strains_on_22_05,
+    controller::strains_on_24_11,
+    parallelcluster::scale_up_and_down,
+    parallelcluster::dynamic_nodes_time_out,
+    parallelcluster::fleet_stopped_on_purpose,
+    parallelcluster::instance_vanishes_under_a_job,
+];

@@ -1,42 +1,7 @@
-//! `slurm-node-misconfigured`, `slurm-node-failed` and `slurm-capacity-shortage`.
+//! Each cause in words, with the fix for nodes that an administrator manages.
 
-use std::time::Duration;
-
-use super::{Detector, Verdict, View};
-use crate::Purpose;
-use headwatch_model::tick::{FaultCause, NodeFault, Survey};
+use headwatch_model::tick::{FaultCause, NodeFault};
 use headwatch_model::{Certainty, Finding, Kind, Severity, text};
-
-pub const DETECTOR: Detector = Detector::of(
-    &[Kind::SLURM_NODE_MISCONFIGURED, Kind::SLURM_NODE_FAILED, Kind::SLURM_CAPACITY_SHORTAGE],
-    judge,
-);
-
-fn judge(view: &View) -> Verdict {
-    view.surveyed(|survey| {
-        let mut findings: Vec<Finding> = survey.faults.iter().map(finding).collect();
-        // One page tells that the cluster can run nothing, however many causes share the blame.
-        let gravest =
-            survey.faults.iter().position(|fault| !fault.nodes.is_empty()).filter(|_| survey.no_usable_node);
-        if let Some(index) = gravest {
-            findings[index] = with_no_usable_node(findings[index].clone(), survey, view);
-        }
-        Some(findings)
-    })
-}
-
-fn with_no_usable_node(mut finding: Finding, survey: &Survey, view: &View) -> Finding {
-    let waiting = survey.queue.as_ref().map_or(0, |queue| queue.eligible);
-    let expected =
-        view.purpose != Purpose::Explain && (view.booting() || view.cluster_is_updating(Duration::ZERO));
-    if waiting > 0 && !expected {
-        finding.severity = Severity::Critical;
-        let jobs = text::count(waiting, "job");
-        finding.summary = format!("No node is usable, with {jobs} waiting: {}", finding.summary);
-    }
-    // An empty queue does not mend the nodes.
-    finding.outage(true)
-}
 
 /// The last step of every fix. It leaves out the nodes that an administrator may have drained.
 fn resume_step(fault: &NodeFault) -> String {
@@ -52,7 +17,7 @@ fn resume_step(fault: &NodeFault) -> String {
     }
 }
 
-fn finding(fault: &NodeFault) -> Finding {
+pub(super) fn finding(fault: &NodeFault) -> Finding {
     let nodes = text::some_of(&fault.nodes);
     let nodes = if nodes.is_empty() { "A node" } else { &nodes };
     let reason = fault.reasons.first().map_or("", String::as_str);
@@ -109,7 +74,7 @@ fn finding(fault: &NodeFault) -> Finding {
         failure => {
             let (cause, advice) = advice(failure, reason);
             let summary = format!("Slurm took {nodes} out of service: {reason}.");
-            let ruled_out = fault.held.is_empty().then_some("An administrator's drain: this reason is Slurm's or ParallelCluster's own");
+            let ruled_out = (fault.held.is_empty() && failure != FaultCause::OtherFailure).then_some("An administrator's drain: this reason is Slurm's or ParallelCluster's own");
             (Kind::SLURM_NODE_FAILED, Certainty::Certain, cause, summary, ruled_out, format!("{advice} Then {resume}."))
         }
     };
@@ -158,16 +123,7 @@ fn advice(failure: FaultCause, reason: &str) -> (&'static str, &'static str) {
         FaultCause::ScriptFailed => {
             ("script-failed", "Read slurmd.log on the node for the script's error, and repair it.")
         }
-        _ if ["Scheduler health check", "Static node maintenance"]
-            .iter()
-            .any(|start| reason.starts_with(start)) =>
-        {
-            (
-                "other",
-                "ParallelCluster gives this reason when a node's instance is gone or never joined, often because a boot script \
-             failed. Read /var/log/parallelcluster/clustermgtd, and the node's cloud-init-output log.",
-            )
-        }
+        _ if reason.starts_with("Scheduler health check") => ("other", super::managed::OVERWRITTEN),
         _ => ("other", "Read slurmd.log on the node around the time of the reason."),
     }
 }

@@ -1,0 +1,147 @@
+//! The strains that come before the controller stops answering: a flood of requests, a backlog of
+//! messages or of accounting records, and a table of jobs that is nearly full.
+
+use headwatch_model::finding::FindingKey;
+use headwatch_model::settings::Slurm;
+use headwatch_model::tick::{Backlog, ControllerLoad, JobTable};
+use headwatch_model::{Certainty, Finding, Kind, Severity, text};
+
+use super::{Detector, Verdict, View};
+
+type Key = (Kind, &'static str);
+const FLOOD: Key = (Kind::SLURM_CONTROLLER_OVERLOADED, "request-flood");
+const AGENT_QUEUE: Key = (Kind::SLURM_COMMUNICATION_FAILING, "agent-queue");
+const ACCOUNTING_QUEUE: Key = (Kind::SLURM_ACCOUNTING_DOWN, "accounting-queue");
+const JOB_COUNT: Key = (Kind::RESOURCE_LIMIT_REACHED, "job-count");
+
+/// It claims no kinds, since the logs raise these too, whether or not Slurm answers.
+pub const DETECTOR: Detector =
+    Detector::of(&[], judge).opening_after(|settings| settings.slurm.strain_after.0).unsure_of(unread);
+
+fn judge(view: &View) -> Verdict {
+    let settings = &view.settings.slurm;
+    view.surveyed(|survey| {
+        let load = survey.controller.iter();
+        let strains =
+            load.flat_map(|load| [flood(load, settings), agent_queue(load), accounting_queue(load)]);
+        let jobs = survey.job_table.as_ref().and_then(|table| job_count(table, settings));
+        Some(strains.chain([jobs]).flatten().collect())
+    })
+}
+
+fn unread(view: &View) -> Vec<FindingKey> {
+    if matches!(view.tick.slurm, headwatch_model::Reading::Absent(_)) {
+        return Vec::new();
+    }
+    let survey = view.history.recent_survey(view.now, view.settings);
+    let (has_load, has_jobs) =
+        survey.map_or((false, false), |it| (it.controller.is_some(), it.job_table.is_some()));
+    let keys =
+        [(FLOOD, has_load), (AGENT_QUEUE, has_load), (ACCOUNTING_QUEUE, has_load), (JOB_COUNT, has_jobs)];
+    keys.into_iter().filter(|(_, is_read)| !is_read).map(|((kind, cause), _)| (kind, cause.into())).collect()
+}
+
+/// `explains` holds the kinds and signatures of what follows if it goes on.
+fn warning((kind, cause): Key, summary: String, explains: &[&str]) -> Finding {
+    let mut finding = Finding::new(kind, Severity::Warning, summary).cause(cause);
+    finding.links.explains = explains.iter().map(ToString::to_string).collect();
+    finding
+}
+
+fn flood(load: &ControllerLoad, settings: &Slurm) -> Option<Finding> {
+    let user = load
+        .busiest_user
+        .as_ref()
+        .filter(|user| user.per_second >= f64::from(settings.flood_per_second.0))?;
+    let summary = format!(
+        "{} (uid {}) floods slurmctld with {:.0} requests a second.",
+        user.name, user.uid, user.per_second
+    );
+    let request = load.commonest_request.as_deref();
+    let command = request.map_or("Slurm commands", command_behind);
+    let finding = warning(FLOOD, summary, &["slurm-rpc-flood", "slurm-rpc-rate-limited", "slurm-unreachable"])
+        .subjects([&user.name])
+        .evidence([format!(
+            "All users and nodes together send {:.0} a second, and the controller runs {}",
+            load.requests_per_second,
+            text::count(load.threads, "server thread")
+        )])
+        .evidence(request.map(|request| format!("The commonest request is {request}")))
+        .fix(format!(
+            "Ask that user to slow their loop of {command}. `ps -fu {0}` finds it on the head or a login node, and \
+             `squeue -u {0}` lists the jobs that may run it. `SlurmctldParameters=rl_enable` (23.02 and later) limits \
+             every user; on ParallelCluster, put `SchedulerParameters: max_rpc_cnt=150,defer` under \
+             SlurmSettings/CustomSlurmSettings instead.",
+            user.uid
+        ));
+    Some(finding)
+}
+
+fn command_behind(request: &str) -> &'static str {
+    match request {
+        "REQUEST_JOB_INFO" | "REQUEST_JOB_INFO_SINGLE" | "REQUEST_JOB_USER_INFO" | "REQUEST_JOB_STATE" => {
+            "squeue"
+        }
+        "REQUEST_NODE_INFO" | "REQUEST_NODE_INFO_SINGLE" => "sinfo",
+        "REQUEST_SUBMIT_BATCH_JOB" => "sbatch",
+        "REQUEST_JOB_STEP_CREATE" | "REQUEST_HET_JOB_ALLOC_INFO" => "srun",
+        _ => "Slurm commands",
+    }
+}
+
+fn growth(backlog: Backlog) -> Option<String> {
+    Some(format!(
+        "The queue holds {}, and has not been below {} since it became long",
+        backlog.length, backlog.grown_from?
+    ))
+}
+
+fn agent_queue(load: &ControllerLoad) -> Option<Finding> {
+    let growth = growth(load.agent_queue)?;
+    let messages = text::count(load.agent_queue.length, "message");
+    let summary = format!(
+        "slurmctld has {messages} waiting for nodes or srun commands, and the backlog is not clearing."
+    );
+    let finding = warning(AGENT_QUEUE, summary, &[])
+        .certainty(Certainty::Likely)
+        .subjects(["slurmctld"])
+        .evidence([growth])
+        .explained_by(&[
+            Kind::SLURM_CONTROLLER_OVERLOADED,
+            Kind::NFSD_STALLED,
+            Kind::NETWORK_ALLOWANCE_EXCEEDED,
+        ])
+        .fix("`sdiag` lists their hosts under Pending RPCs. Check slurmd and the network on those.");
+    Some(finding)
+}
+
+fn accounting_queue(load: &ControllerLoad) -> Option<Finding> {
+    let growth = growth(load.accounting_queue)?;
+    let records = text::count(load.accounting_queue.length, "accounting record");
+    let summary = format!(
+        "slurmctld holds {records} that slurmdbd does not take, because it is down or its database is slow."
+    );
+    let mut finding = warning(ACCOUNTING_QUEUE, summary, &["slurm-dbd-queue-filling"])
+        .certainty(Certainty::Likely)
+        .subjects(["slurmdbd"])
+        .evidence([growth])
+        .evidence(load.accounting_limit.map(|limit| format!("Records are lost once it holds {limit} (MaxDBDMsgs)")))
+        .fix("Run `systemctl status slurmdbd`, and read slurmdbd.log. The queue empties by itself once slurmdbd answers.");
+    finding.links.explained_by.push(Kind::SLURM_ACCOUNTING_DOWN.to_string());
+    Some(finding)
+}
+
+fn job_count(table: &JobTable, settings: &Slurm) -> Option<Finding> {
+    let JobTable { jobs, limit, largest_owner } = table;
+    (table.share() >= settings.job_count_percent.share()).then(|| {
+        let summary = format!("slurmctld holds {jobs} of the {limit} jobs that MaxJobCount allows, and at that limit refuses everybody's.");
+        warning(JOB_COUNT, summary, &["slurm-config-job-limit"])
+            .subjects(["slurmctld"])
+            .evidence(largest_owner.map(|(uid, count)| format!("{count} belong to uid {uid}")))
+            .evidence(["Each task of an array counts, and so do the jobs that ended within MinJobAge"])
+            .fix(
+                "Ask the owner of most to submit fewer at a time, or raise MaxJobCount and restart slurmctld. On \
+                 ParallelCluster, set it under SlurmSettings/CustomSlurmSettings and run `pcluster update-cluster`.",
+            )
+    })
+}

@@ -1,0 +1,89 @@
+//! A real slurmctld under each strain that comes before it stops answering.
+
+use std::process::{Command, Stdio};
+
+use headwatch_lab::daemon::Headwatch;
+use headwatch_lab::{Process, assert_says, sh, wait_for, wait_until};
+use serde_json::Value;
+
+use super::watch::{self, assert_only};
+use crate::host::slurm::{self, ACCOUNTING, Version};
+
+const AS_ANN: &str = "setpriv --reuid ann --regid users --clear-groups";
+
+fn submit(options: &str) {
+    sh(&format!("cd /; {AS_ANN} sbatch -o /dev/null {options} --wrap true"));
+}
+
+#[track_caller]
+fn wait_for_cause(daemon: &Headwatch, cause: &str) -> Value {
+    wait_for(cause, 120, || daemon.status().findings().iter().find(|it| it["cause"] == cause).cloned())
+}
+
+#[track_caller]
+fn wait_until_over(daemon: &Headwatch, cause: &str) {
+    wait_until(&format!("the end of {cause}"), 120, || {
+        daemon.status().findings().iter().all(|it| it["cause"] != cause)
+    });
+}
+
+pub fn strains_on_22_05() {
+    strains(Version::V22_05);
+}
+
+pub fn strains_on_24_11() {
+    strains(Version::V24_11);
+}
+
+fn strains(version: Version) {
+    slurm::with(version, |slurm| {
+        watch::hide_pmix();
+        sh("useradd --no-log-init --uid 4321 -g users ann");
+        slurm.start_accounting();
+        let node = slurm::node("n1", 1, "CPUs=1");
+        slurm.start_controller(&format!(
+            "{ACCOUNTING}{node}MaxJobCount=200\nMinJobAge=2\nSchedulerParameters=sched_interval=2\nPartitionName=q Nodes=ALL Default=YES\n"
+        ));
+        slurm.start_node("n1");
+        let daemon = watch::daemon("flood_per_second = 10\nbacklog = 10\nstrain_after = '5s'");
+        wait_until("a rate", 120, || daemon.status().figure("slurm_requests_per_second").is_some());
+        daemon.wait_samples(8);
+        assert_only(daemon.status().findings(), &[]);
+
+        // It stops by itself once the file is gone.
+        let flood = format!(
+            "touch /run/flood; {AS_ANN} sh -c 'while [ -e /run/flood ]; do squeue; sleep 0.01; done'"
+        );
+        let loops =
+            [(); 2].map(|()| Process::start(Command::new("sh").args(["-c", &flood]).stdout(Stdio::null())));
+        let finding = wait_for_cause(&daemon, "request-flood");
+        assert_says(&finding, &["ann (uid 4321) floods slurmctld", "REQUEST_JOB_INFO", "loop of squeue"]);
+        sh("rm /run/flood");
+        wait_until_over(&daemon, "request-flood");
+        drop(loops);
+
+        submit("--hold --array=1-170");
+        assert_says(wait_for_cause(&daemon, "job-count"), &["170 of the 200 jobs", "170 belong to uid 4321"]);
+        // The count is the controller's own: 31 more do not fit, and 20 do.
+        sh(&format!("cd /; {AS_ANN} timeout 3 sbatch -o /dev/null --hold --array=1-31 --wrap true || true"));
+        assert_says(sh("cat /var/log/slurmctld.log"), &["MaxJobCount limit"]);
+        submit("--hold --array=1-20");
+        sh("scancel -u ann");
+        wait_until_over(&daemon, "job-count");
+
+        slurm.kill("slurmdbd");
+        (0..15).for_each(|_| submit(""));
+        assert_says(
+            wait_for_cause(&daemon, "accounting-queue"),
+            &["that slurmdbd does not take", "MaxDBDMsgs"],
+        );
+
+        sh("scontrol update nodename=n1 state=down reason='flux reversed'");
+        submit("");
+        let finding = wait_for_cause(&daemon, "no-usable-node");
+        assert_says(&finding, &["critical", "No node is usable", "flux reversed"]);
+        sh("scontrol update nodename=n1 state=resume");
+        slurm.start_node("n1");
+        wait_until_over(&daemon, "no-usable-node");
+    });
+}
