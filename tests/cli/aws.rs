@@ -144,6 +144,7 @@ fn send(config: OsString) {
         .iter_mut()
         .filter(|(name, value)| value.is_null() && *name != "disk");
     unknown.for_each(|(_, value)| *value = 1.into());
+    figures["fleet_protected"] = true.into();
     let report = Report {
         time: jiff::Timestamp::now(),
         figures: serde_json::from_value(figures).unwrap(),

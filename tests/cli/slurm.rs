@@ -33,6 +33,17 @@ fn a_slow_squeue_costs_only_the_queue() {
 }
 
 #[test]
+fn an_sdiag_that_fails_is_said_to_and_costs_only_the_controllers_load() {
+    let machine = Machine::laptop();
+    fail_nodes(&machine, 1);
+    machine.program("sdiag", "#!/bin/sh\necho something else");
+    let daemon = watcher(&machine);
+    assert_says(daemon.wait_for_finding("source-blind", "warning", 30), &["slurm-sdiag", "not understood"]);
+    assert_eq!(daemon.status().problems(), [FAILED, "source-blind"]);
+    assert_eq!(daemon.status().figure("slurm_requests_per_second"), None);
+}
+
+#[test]
 fn a_scontrol_that_vanishes_resolves_nothing() {
     let machine = Machine::laptop();
     fail_nodes(&machine, 1);

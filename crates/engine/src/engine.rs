@@ -7,7 +7,7 @@ use crate::control::Controller;
 use crate::detect::{DETECTORS, View};
 use crate::figures::figures;
 use crate::history::History;
-use crate::tracker::{Delays, Tracker};
+use crate::tracker::{Delays, Tracker, join_handovers};
 use headwatch_model::change::Change;
 use headwatch_model::report::{Event, EventKind, Mode, PastDecision};
 use headwatch_model::state::ControllerState;
@@ -117,6 +117,7 @@ impl Engine {
             let delays = Delays { open_after, resolve_after: settings.findings.resolve_after.0 };
             let (verdict, unsure) = ((detector.judge)(&view), (detector.unsure_of)(&view));
             unjudged.extend(detector.kinds.iter().filter(|_| verdict.is_none()).map(|kind| (*kind, None)));
+            events.extend(tracker.hand_over(&view.already_open));
             events.extend(tracker.update(verdict, &unsure, tick, &delays));
             let undecided = unsure.into_iter().chain(tracker.opening().cloned());
             unjudged.extend(undecided.map(|(kind, cause)| (kind, Some(cause))));
@@ -126,6 +127,7 @@ impl Engine {
             }
         }
         self.stalled_at = view.stalled_at;
+        join_handovers(&mut events);
 
         let memory = self.memory();
         let (mode, until) = match (memory.paused, memory.stand_down_until) {

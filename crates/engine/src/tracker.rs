@@ -70,6 +70,12 @@ impl Tracker {
         events
     }
 
+    /// Gives up at once the findings that another detector has open, so that none is shown twice.
+    pub fn hand_over(&mut self, taken: &[FindingKey]) -> Vec<Event> {
+        let given = self.0.extract_if(.., |key, _| taken.contains(key)).filter(|(_, tracked)| tracked.open);
+        given.map(|(_, tracked)| Event::about(EventKind::Resolved, &tracked.finding)).collect()
+    }
+
     pub fn open(&self) -> impl Iterator<Item = &Finding> {
         self.0.values().filter(|tracked| tracked.open).map(|tracked| &tracked.finding)
     }
@@ -78,6 +84,23 @@ impl Tracker {
     pub fn opening(&self) -> impl Iterator<Item = &FindingKey> {
         self.0.iter().filter(|(_, tracked)| !tracked.open).map(|(key, _)| key)
     }
+}
+
+/// A finding that one detector ends as another opens it has only changed its words.
+pub(crate) fn join_handovers(events: &mut Vec<Event>) {
+    let keys = |kind| {
+        let alike = events.iter().filter(|event| event.kind == kind);
+        Vec::from_iter(alike.filter_map(|event| event.finding.as_ref()).map(Finding::key))
+    };
+    let (opened, resolved) = (keys(EventKind::Opened), keys(EventKind::Resolved));
+    events.retain_mut(|event| {
+        let key = event.finding.as_ref().map(Finding::key);
+        let is_handed_over = key.is_some_and(|key| opened.contains(&key) && resolved.contains(&key));
+        if is_handed_over && event.kind == EventKind::Opened {
+            event.kind = EventKind::Changed;
+        }
+        !(is_handed_over && event.kind == EventKind::Resolved)
+    });
 }
 
 impl Tracked {

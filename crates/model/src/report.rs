@@ -120,7 +120,7 @@ pub struct Event {
 #[serde(rename_all = "kebab-case")]
 pub enum EventKind {
     Opened,
-    /// An open finding's severity changed, or it spread to many more subjects.
+    /// An open finding's severity changed, it spread to many more subjects, or another source now tells of it.
     Changed,
     Resolved,
     Raised,

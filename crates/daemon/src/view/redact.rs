@@ -21,6 +21,14 @@ impl Redactor {
             tick.sockets.value().iter().flat_map(|s| &s.busiest).flat_map(|client| &client.node).collect();
         if let Some(SlurmPoll::Answered(survey)) = tick.slurm.value() {
             names.extend(survey.faults.iter().flat_map(|fault| &fault.nodes));
+            names.extend(
+                survey
+                    .controller
+                    .iter()
+                    .flat_map(|load| &load.busiest_user)
+                    .filter(|user| user.uid != 0)
+                    .map(|user| &user.name),
+            );
             names.extend(survey.overloaded.iter().map(|node| &node.name));
             names.extend(
                 survey
@@ -83,6 +91,7 @@ impl Redactor {
             None if starts(&["http://", "https://"]) || word.ends_with(".internal") => ("host", word),
             None if starts(&["arn:", "vol-", "i-0"]) => ("resource", word),
             None if previous.eq_ignore_ascii_case("uid") => ("user", word),
+            None if ["-u", "-fu"].contains(&previous) && word.parse::<u32>().is_ok() => ("user", word),
             None => ("user", word.strip_prefix("UID:")?),
         };
         Some(self.stand_in(kind, secret))
@@ -105,6 +114,10 @@ mod tests {
         assert_eq!(
             redactor.redact("10.0.0.7 [n1, job 4 (uid 1007)]: n10, n1. fd00::1 UID:1007 10.0.0.7: /home/ann/x q-dy-a-1 12:00:01"),
             "address-1 [host-1, job 4 (uid user-1)]: n10, host-1. address-2 user-1 address-1: /home/user-2/x host-2 12:00:01"
+        );
+        assert_eq!(
+            redactor.redact("`ps -fu 1007`, `journalctl -u munge`"),
+            "`ps -fu user-1`, `journalctl -u munge`"
         );
     }
 }

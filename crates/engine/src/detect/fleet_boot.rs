@@ -20,7 +20,10 @@ pub(super) fn completed(finding: Finding, events: &[&LogEvent], view: &View) -> 
     };
     let summary = format!("{}{outlook}.", finding.summary.trim_end_matches('.'));
     let fix = format!("{} {}", log_command(events, view), finding.fix);
-    Finding { summary: text::printable(&summary), ..finding }.fix(fix)
+    Finding { summary: text::printable(&summary), ..finding }
+        // Any other cause of this kind names the step.
+        .explained_by(&[Kind::FLEET_BOOTSTRAP_FAILING])
+        .fix(fix)
 }
 
 fn outlook(Countdown { queues, limit }: &Countdown) -> String {

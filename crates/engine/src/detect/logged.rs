@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use headwatch_model::finding::{FindingKey, Links};
 use headwatch_model::log::{KERNEL, LogEvent, Meaning, OTHER_SUBJECTS, ids};
-use headwatch_model::{Finding, Kind, Severity};
+use headwatch_model::{Finding, Kind, Reading, Severity};
 
 use super::{Detector, Verdict, View, fleet_boot};
 use crate::Purpose;
@@ -29,7 +29,10 @@ fn judge(view: &View) -> Verdict {
     let all = &view.history.conditions.all;
     let mut groups: BTreeMap<FindingKey, Vec<&LogEvent>> = BTreeMap::new();
     // clustermgtd does not say who drained a node. With the controller's log, the survey knows.
-    let knows_drains = view.history.survey.as_ref().is_some_and(|(_, survey)| survey.has_controller_log);
+    let knows_drains = match &view.history.survey {
+        Some((_, survey)) => survey.has_controller_log,
+        None => view.purpose == Purpose::Watch && matches!(view.tick.slurm, Reading::Pending),
+    };
     let is_known_better = |event: &LogEvent| knows_drains && event.meaning.id == ids::DRAINED_NODE_REPLACED;
     for event in all.iter().filter(|event| !is_overruled(event, all) && !is_known_better(event)) {
         if let Some(kind) = event.meaning.kind.filter(|kind| *kind != Kind::UNEXPLAINED_ERRORS) {

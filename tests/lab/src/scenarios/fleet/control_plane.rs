@@ -78,6 +78,8 @@ impl ControlPlane {
             usermod --non-unique --uid 0 slurm
             chown -R slurm /run/slurm /var/log/slurmctld.log
             ln -s /usr/bin /opt/slurm/bin
+            # In place of Route 53.
+            echo 10.0.0.1 q-{{st,dy}}-c-{{1..9}} >>/etc/hosts
             ip route add local 10.0.0.0/8 dev lo
             printf 'stack_name=demo\\ncfn_region=us-east-1\\n' >/etc/parallelcluster/cfnconfig
             touch -d yesterday /etc/parallelcluster/cfnconfig"
@@ -163,9 +165,11 @@ impl ControlPlane {
                 let mut slurmd = Command::new("slurmd");
                 slurmd.args(["-D", "-b", "-N", &node, "--instance-id", &instance]);
                 let slurmd = Process::start(slurmd.stdout(Stdio::null()).stderr(Stdio::null()));
-                // The last step of a static node's bootstrap.
+                // The last step of a static node's bootstrap, which fails harmlessly if a job woke the node.
                 if node.contains("-st-") {
-                    sh(&format!("scontrol update nodename={node} state=resume reason='Node start up'"));
+                    sh(&format!(
+                        "scontrol update nodename={node} state=resume reason='Node start up' || true"
+                    ));
                 }
                 self.booted.insert(node, (instance, slurmd));
             }

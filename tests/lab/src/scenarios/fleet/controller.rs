@@ -3,21 +3,15 @@
 use std::process::{Command, Stdio};
 
 use headwatch_lab::daemon::Headwatch;
-use headwatch_lab::{Process, assert_says, sh, wait_for, wait_until};
-use serde_json::Value;
+use headwatch_lab::{Process, assert_says, sh, wait_until};
 
-use super::watch::{self, assert_only};
+use super::watch::{self, assert_only, wait_for_cause};
 use crate::host::slurm::{self, ACCOUNTING, Version};
 
 const AS_ANN: &str = "setpriv --reuid ann --regid users --clear-groups";
 
 fn submit(options: &str) {
     sh(&format!("cd /; {AS_ANN} sbatch -o /dev/null {options} --wrap true"));
-}
-
-#[track_caller]
-fn wait_for_cause(daemon: &Headwatch, cause: &str) -> Value {
-    wait_for(cause, 120, || daemon.status().findings().iter().find(|it| it["cause"] == cause).cloned())
 }
 
 #[track_caller]
@@ -48,7 +42,7 @@ fn strains(version: Version) {
         let daemon = watch::daemon("flood_per_second = 10\nbacklog = 10\nstrain_after = '5s'");
         wait_until("a rate", 120, || daemon.status().figure("slurm_requests_per_second").is_some());
         daemon.wait_samples(8);
-        assert_only(daemon.status().findings(), &[]);
+        assert_only(&watch::problems(daemon.status().findings()), &[]);
 
         // It stops by itself once the file is gone.
         let flood = format!(

@@ -2,6 +2,7 @@
 
 mod control_plane;
 mod controller;
+mod nodes;
 mod parallelcluster;
 mod watch;
 
@@ -15,6 +16,8 @@ pub const SCENARIOS: &[Scenario] = scenarios![
     parallelcluster::full_subnet_leaves_no_node,
     controller::strains_on_22_05,
     controller::strains_on_24_11,
+    nodes::unlike_nodes_on_22_05,
+    nodes::unlike_nodes_on_24_11,
     parallelcluster::scale_up_and_down,
     parallelcluster::dynamic_nodes_time_out,
     parallelcluster::fleet_stopped_on_purpose,

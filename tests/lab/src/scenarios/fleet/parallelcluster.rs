@@ -16,6 +16,8 @@ const BOOTSTRAP: &str = "fleet-bootstrap-failing";
 const PROTECTED: &str = "fleet-protected";
 const SHORTAGE: &str = "slurm-capacity-shortage";
 const FAILED: &str = "slurm-node-failed";
+/// Slurm ends or requeues a job whose node goes down, and says so.
+const JOB_LOST: &str = "info slurm-job-failed";
 const NO_CAPACITY: &str = "InsufficientInstanceCapacity We currently do not have sufficient c5.large capacity in the Availability Zone you requested.";
 
 struct Cluster {
@@ -170,7 +172,7 @@ pub fn static_nodes_never_join() {
         cluster.until_found(BOOTSTRAP, "OnNodeConfigured");
         cluster.settle();
         for findings in [cluster.findings(), explained(&cluster.daemon)] {
-            let problems = Vec::from_iter(findings.into_iter().filter(|it| it["severity"] != "info"));
+            let problems = watch::problems(&findings);
             assert_only(&problems, &["warning fleet-bootstrap-failing", "critical fleet-protected"]);
             assert_says(&problems[0]["summary"], &["OnNodeConfigured"]);
             let protected = the(PROTECTED, &problems);
@@ -204,9 +206,10 @@ pub fn dynamic_nodes_time_out() {
         cluster.until("two instances", |it| it.plane.running_instances().len() == 2);
         let instances = cluster.plane.running_instances();
         cluster.until_found(BOOTSTRAP, "4 more failures");
-        for findings in [cluster.until_only(&["warning fleet-bootstrap-failing"]), explained(&cluster.daemon)]
+        for findings in
+            [cluster.until_only(&["warning fleet-bootstrap-failing", JOB_LOST]), explained(&cluster.daemon)]
         {
-            assert_only(&findings, &["warning fleet-bootstrap-failing"]);
+            assert_only(&findings, &["warning fleet-bootstrap-failing", JOB_LOST]);
             let finding = the(BOOTSTRAP, &findings);
             assert_says(&finding["subjects"], &["q-dy-c-1", "q-dy-c-2"]);
             assert!(instances.iter().any(|id| finding["fix"].to_string().contains(id)), "{finding:#}");
@@ -222,7 +225,7 @@ pub fn no_capacity_then_a_quota() {
         submit("--no-requeue -w q-dy-c-1", "true");
         cluster.until_found(SHORTAGE, "q-dy-c-2");
         for findings in [cluster.findings(), explained(&cluster.daemon)] {
-            assert_only(&findings, &["warning slurm-capacity-shortage"]);
+            assert_only(&findings, &["warning slurm-capacity-shortage", JOB_LOST]);
             assert_says(the(SHORTAGE, &findings), &["EC2 cannot supply", "Networking/SubnetIds"]);
         }
 
@@ -234,12 +237,12 @@ pub fn no_capacity_then_a_quota() {
         cluster.until_found(SHORTAGE, "vCPU quota");
         cluster.settle();
         for findings in [cluster.findings(), explained(&cluster.daemon)] {
-            assert_only(&findings, &["warning slurm-capacity-shortage"]);
+            assert_only(&findings, &["warning slurm-capacity-shortage", JOB_LOST]);
             let quota =
                 Vec::from_iter(findings.into_iter().filter(|it| it["cause"] == "pcluster-vcpu-quota"));
             assert_says(the(SHORTAGE, &quota), &["vCPU quota", "Service Quotas", "q-dy-c-2"]);
         }
-        cluster.assert_never_found_more_than(&["warning slurm-capacity-shortage"]);
+        cluster.assert_never_found_more_than(&["warning slurm-capacity-shortage", JOB_LOST]);
     });
 }
 
@@ -274,10 +277,10 @@ pub fn instance_vanishes_under_a_job() {
         cluster.until_found(FAILED, "Spot interruption");
         cluster.settle();
         for findings in [cluster.findings(), explained(&cluster.daemon)] {
-            assert_only(&findings, &["warning slurm-node-failed"]);
+            assert_only(&findings, &["warning slurm-node-failed", JOB_LOST]);
             assert_says(the(FAILED, &findings), &["q-dy-c-1", "ended without ParallelCluster asking"]);
         }
-        cluster.assert_never_found_more_than(&["warning slurm-node-failed"]);
+        cluster.assert_never_found_more_than(&["warning slurm-node-failed", JOB_LOST]);
     });
 }
 
@@ -315,7 +318,7 @@ pub fn administrators_drain_then_a_prologs() {
                 Vec::from_iter(findings.iter().filter(|it| it["cause"] == "script-failed").cloned());
             let finding = the(FAILED, &drained);
             assert_eq!(finding["subjects"], Value::from(["q-st-c-2"].as_slice()));
-            assert_says(&finding, &["Prolog error", "CloudWatch"]);
+            assert_says(&finding, &["Prolog", "CloudWatch"]);
             assert!(!Value::from(findings).to_string().contains("state=resume"));
         }
     });
@@ -331,12 +334,13 @@ pub fn fleet_stopped_on_purpose() {
         cluster.until_found("fleet-stopped", "START_REQUESTED");
         cluster.settle();
         assert_eq!(cluster.plane.running_instances(), [""; 0]);
-        assert_only(&explained(&cluster.daemon), &["info fleet-stopped"]);
+        assert_only(&explained(&cluster.daemon), &["info fleet-stopped", JOB_LOST]);
 
+        sh("scancel -u root");
         cluster.plane.request("START_REQUESTED", "RUNNING");
         cluster.until("the nodes", |it| it.figure("slurm_nodes_up") == Some(2.0));
-        cluster.until_only(&[]);
-        assert_only(&explained(&cluster.daemon), &[]);
-        cluster.assert_never_found_more_than(&["info fleet-stopped"]);
+        cluster.until_only(&[JOB_LOST]);
+        assert_only(&explained(&cluster.daemon), &[JOB_LOST]);
+        cluster.assert_never_found_more_than(&["info fleet-stopped", JOB_LOST]);
     });
 }

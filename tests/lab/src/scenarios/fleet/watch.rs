@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use headwatch_lab::daemon::Headwatch;
 use headwatch_lab::fake_aws::list;
-use headwatch_lab::sh;
+use headwatch_lab::{sh, wait_for};
 use serde_json::Value;
 
 use crate::host::binary;
@@ -40,6 +40,12 @@ pub fn gist(findings: &[Value]) -> BTreeSet<String> {
         .collect()
 }
 
+pub fn problems(findings: &[Value]) -> Vec<Value> {
+    let is_problem =
+        |it: &&Value| it["severity"] != "info" && !OF_THE_HOST.iter().any(|kind| it["kind"] == *kind);
+    findings.iter().filter(is_problem).cloned().collect()
+}
+
 /// Stops the daemon, and gives every finding that it ever had, each at its worst.
 pub fn history(daemon: &mut Headwatch) -> Vec<Value> {
     daemon.stop();
@@ -68,4 +74,9 @@ pub fn the(kind: &str, findings: &[Value]) -> Value {
     let found = Vec::from_iter(findings.iter().filter(|it| it["kind"] == kind));
     assert_eq!(found.len(), 1, "{kind} in {:#}", Value::from(findings));
     found[0].clone()
+}
+
+#[track_caller]
+pub fn wait_for_cause(daemon: &Headwatch, cause: &str) -> Value {
+    wait_for(cause, 120, || daemon.status().findings().iter().find(|it| it["cause"] == cause).cloned())
 }
