@@ -49,7 +49,9 @@ def proxy(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
         return answer(respond, "400 Bad Request", xml)
     if action == "GetConsoleOutput":
         text = base64.b64encode((FILES / "console").read_bytes()).decode()
-        output = f"<instanceId>{fields['InstanceId']}</instanceId><output>{text}</output>"
+        output = (
+            f"<instanceId>{fields['InstanceId']}</instanceId><output>{text}</output>"
+        )
         return answer(respond, "200 OK", f"<Response>{output}</Response>")
     if action == "RunInstances":
         # EC2 launches as many as it can, and moto as few as it may.

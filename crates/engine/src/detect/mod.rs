@@ -53,6 +53,7 @@ pub(crate) const DETECTORS: &[Detector] = &[
     slurm_controller::DETECTOR,
     clustermgtd::DETECTOR,
     slurm_nodes::DETECTOR,
+    slurm_nodes::UNLESS_LOGGED,
     slurm_topology::DETECTOR,
     slurm_waiting::DETECTOR,
     slurm_arrays::DETECTOR,

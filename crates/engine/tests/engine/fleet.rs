@@ -9,6 +9,7 @@ use headwatch_model::{Kind, Tick};
 use crate::head::{Head, dead_fleet, edit, failed_nodes, silence, survey};
 
 const BOOTSTRAP: Kind = Kind::FLEET_BOOTSTRAP_FAILING;
+const LOG_WAIT: u32 = 76;
 const TIMEOUT: &str =
     "Node bootstrap error: Replacement timeout expires for node q-st-c-1(10.0.0.1) in replacement";
 
@@ -52,7 +53,7 @@ fn the_first_failed_boot_makes_one_finding_that_names_the_instance_that_failed_a
         &mut head,
         &[replaced, &launched(2), TIMEOUT, "Partitions bootstrap failure count: {'q': {'c': 1}}"],
     );
-    head.run_with(1, |tick| survey(tick, managed(FaultCause::BootFailed, "ResumeTimeout reached")));
+    head.run_with(LOG_WAIT, |tick| survey(tick, managed(FaultCause::BootFailed, "ResumeTimeout reached")));
     assert_eq!(kinds(&head), [BOOTSTRAP]);
     head.assert_finds(
         BOOTSTRAP,
@@ -60,6 +61,16 @@ fn the_first_failed_boot_makes_one_finding_that_names_the_instance_that_failed_a
         "queue q has had 1 of 10 failures, so protected mode closes it after 9 more",
     );
     head.assert_finds(BOOTSTRAP, Warning, "--log-stream-name ip-10-0-0-1.i-01.cloud-init-output`");
+}
+
+#[test]
+fn a_boot_that_slurm_gives_up_waits_a_loop_of_clustermgtd_for_its_cause() {
+    let timed_out = |tick: &mut Tick| survey(tick, managed(FaultCause::BootFailed, "ResumeTimeout reached"));
+    let mut head = Head::new(8);
+    head.run_with(65, timed_out);
+    says(&mut head, &[TIMEOUT]);
+    head.run_with(600, timed_out).assert_never(Kind::SLURM_NODE_FAILED);
+    assert_eq!(kinds(Head::new(8).run_with(LOG_WAIT, timed_out)), [Kind::SLURM_NODE_FAILED]);
 }
 
 #[test]
@@ -127,7 +138,7 @@ fn a_refused_launch_is_named_by_its_code_from_the_reason_alone_or_from_the_log()
         for lines in [&[][..], &logged] {
             let mut head = Head::new(8);
             says(&mut head, lines);
-            head.run_with(1, |tick| survey(tick, fault.clone())).assert_finds(kind, Warning, words);
+            head.run_with(LOG_WAIT, |tick| survey(tick, fault.clone())).assert_finds(kind, Warning, words);
             assert_eq!(kinds(&head), [kind], "{code}");
         }
     }
@@ -139,7 +150,7 @@ fn a_finding_that_passes_between_the_log_and_slurms_state_stays_one_finding() {
     let mut head = Head::new(8);
     says(&mut head, &["Failed RunInstances request (1): VcpuLimitExceeded - no"]);
     for it in [Survey::default(), fault, Survey::default()] {
-        for _ in 0..30 {
+        for _ in 0..2 * LOG_WAIT {
             assert_eq!(
                 kinds(head.run_with(1, |tick| survey(tick, it.clone()))),
                 [Kind::SLURM_CAPACITY_SHORTAGE]
@@ -174,7 +185,7 @@ fn no_fix_for_parallelclusters_nodes_resumes_them_or_edits_what_it_generates() {
         OtherFailure,
     ] {
         let mut head = Head::new(8);
-        let fix = &head.run_with(1, |tick| survey(tick, managed(cause, "why"))).report.findings[0].fix;
+        let fix = &head.run_with(LOG_WAIT, |tick| survey(tick, managed(cause, "why"))).report.findings[0].fix;
         assert!(
             fix.contains("`pcluster ")
                 && !["scontrol", "slurmd -C", "on the node"].iter().any(|it| fix.contains(it)),
@@ -182,7 +193,7 @@ fn no_fix_for_parallelclusters_nodes_resumes_them_or_edits_what_it_generates() {
         );
     }
     let mut head = Head::new(8);
-    head.run_with(1, |tick| survey(tick, managed(OtherFailure, "Scheduler health check failed")));
+    head.run_with(LOG_WAIT, |tick| survey(tick, managed(OtherFailure, "Scheduler health check failed")));
     assert_eq!(head.report.findings[0].ruled_out, [""; 0], "an administrator's drain gives this reason too");
 }
 

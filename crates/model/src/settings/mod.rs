@@ -99,6 +99,7 @@ table!(Slurm {
     array_tasks: Within<3, 50> = Within(20),
     array_factor: Within<2, 1000> = Within(2),
     load_factor: Within<1, 1000> = Within(2),
+    log_wait: Span = Span::seconds(75),
     launch_after: Span = Span::seconds(180),
     flood_per_second: Within<1, 1_000_000> = Within(50),
     backlog: Within<1, 1_000_000> = Within(100),

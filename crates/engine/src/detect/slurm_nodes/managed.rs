@@ -22,33 +22,23 @@ pub(super) fn is_managed(fault: &NodeFault) -> bool {
     !fault.nodes.is_empty() && fault.nodes.iter().all(|node| parallelcluster_queue(node).is_some())
 }
 
-pub(super) fn findings(faults: &[&NodeFault], view: &View) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = Vec::new();
-    for fault in faults.iter().filter(|fault| !is_told_by_the_logs(fault, view)) {
-        let finding = refused_launch(fault, view).unwrap_or_else(|| failed(fault, view));
-        // Several of EC2's codes can mean the same.
-        match findings.iter_mut().find(|known| known.key() == finding.key()) {
-            Some(known) => {
-                known.subjects.extend(finding.subjects);
-                known.evidence.extend(finding.evidence);
-            }
-            None => findings.push(finding),
-        }
-    }
-    findings
+/// Slurm has only ParallelCluster's summary of such a failure, and the logs have its cause.
+pub(super) fn is_vague(fault: &NodeFault) -> bool {
+    is_managed(fault)
+        && [FaultCause::BootFailed, FaultCause::OtherFailure, FaultCause::NoCapacity].contains(&fault.cause)
 }
 
-/// Slurm has only ParallelCluster's summary of these failures, and the logs have their cause.
-fn is_told_by_the_logs(fault: &NodeFault, view: &View) -> bool {
+pub(super) fn finding(fault: &NodeFault, view: &View) -> Finding {
+    refused_launch(fault, view).unwrap_or_else(|| failed(fault, view))
+}
+
+pub(super) fn is_told_by_the_logs(fault: &NodeFault, view: &View) -> bool {
     const KINDS: [Kind; 4] = [
         Kind::FLEET_BOOTSTRAP_FAILING,
         Kind::FLEET_LAUNCH_FAILING,
         Kind::SLURM_CAPACITY_SHORTAGE,
         Kind::SLURM_NODE_FAILED,
     ];
-    if ![FaultCause::BootFailed, FaultCause::OtherFailure, FaultCause::NoCapacity].contains(&fault.cause) {
-        return false;
-    }
     let is_finding = |event: &&LogEvent| {
         let meaning = &event.meaning;
         meaning.kind.is_some_and(|kind| KINDS.contains(&kind))

@@ -17,6 +17,10 @@ pub const DETECTOR: Detector = Detector::of(
 )
 .unsure_of(unmended);
 
+/// For the faults of which clustermgtd, in its next loop, will probably log the cause.
+pub const UNLESS_LOGGED: Detector =
+    Detector::of(&[], judge_vague).opening_after(|settings| settings.slurm.log_wait.0);
+
 const NO_USABLE_NODE: &str = "no-usable-node";
 
 fn judge(view: &View) -> Verdict {
@@ -31,9 +35,34 @@ fn judge(view: &View) -> Verdict {
                 None => findings.extend(no_usable_node(survey, view)),
             }
         }
-        findings.extend(managed::findings(&managed, view));
-        Some(findings)
+        let definite = managed.iter().filter(|fault| !managed::is_vague(fault));
+        findings.extend(definite.map(|fault| managed::finding(fault, view)));
+        Some(merged(findings))
     })
+}
+
+fn judge_vague(view: &View) -> Verdict {
+    view.surveyed(|survey| {
+        let vague = survey.faults.iter().filter(|fault| managed::is_vague(fault));
+        let untold = vague.filter(|fault| !managed::is_told_by_the_logs(fault, view));
+        let findings = untold.map(|fault| managed::finding(fault, view));
+        Some(merged(findings.filter(|finding| !view.already_open.contains(&finding.key()))))
+    })
+}
+
+/// Each of EC2's codes makes a fault of its own, and several can mean the same.
+fn merged(all: impl IntoIterator<Item = Finding>) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = Vec::new();
+    for finding in all {
+        match findings.iter_mut().find(|known| known.key() == finding.key()) {
+            Some(known) => {
+                known.subjects.extend(finding.subjects);
+                known.evidence.extend(finding.evidence);
+            }
+            None => findings.push(finding),
+        }
+    }
+    findings
 }
 
 fn waiting(survey: &Survey) -> u32 {

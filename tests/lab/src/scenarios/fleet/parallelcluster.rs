@@ -30,7 +30,11 @@ struct Cluster {
 fn cluster(name: &'static str, plan: Plan, scenario: impl FnOnce(&mut Cluster) + Send) {
     slurm::with(Version::V24_11, |slurm| {
         let plane = ControlPlane::prepare(slurm, &plan);
-        scenario(&mut Cluster { daemon: watch::daemon("launch_after = '40s'"), plane, name });
+        scenario(&mut Cluster {
+            daemon: watch::daemon("launch_after = '40s'\nlog_wait = '20s'"),
+            plane,
+            name,
+        });
     });
 }
 
@@ -73,7 +77,6 @@ impl Cluster {
         found.unwrap()
     }
 
-    /// Waits for what Slurm's state alone suggested to give way to the cause in the logs.
     #[track_caller]
     fn until_only(&mut self, expected: &[&str]) -> Vec<Value> {
         let mut findings = Vec::new();
@@ -214,6 +217,7 @@ pub fn dynamic_nodes_time_out() {
             assert_says(&finding["subjects"], &["q-dy-c-1", "q-dy-c-2"]);
             assert!(instances.iter().any(|id| finding["fix"].to_string().contains(id)), "{finding:#}");
         }
+        cluster.assert_never_found_more_than(&["warning fleet-bootstrap-failing", JOB_LOST]);
     });
 }
 
