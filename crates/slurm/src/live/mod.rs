@@ -266,7 +266,7 @@ impl Poller {
         }
     }
 
-    fn find(&self, program: &str) -> Result<PathBuf, Error> {
+    pub fn find(&self, program: &str) -> Result<PathBuf, Error> {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let directories = std::env::split_paths(&path).chain(["/opt/slurm/bin".into()]);
         let candidates = directories
