@@ -73,6 +73,15 @@ pub enum Command {
         #[arg(value_name = "FILE")]
         files: Vec<PathBuf>,
     },
+    /// Say why a job waits or failed, or why a node is not working
+    Why {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+        /// A job such as 41, an array's task such as 41_7, or a node's name
+        #[arg(value_name = "JOB|NODE")]
+        subject: headwatch_why::Subject,
+    },
     /// List the log signatures, after checking each against its own samples
     Signatures {
         /// Print one JSON object

@@ -44,6 +44,7 @@ fn main() -> ExitCode {
         Command::Check { test_alert } => command::check::run(&args, test_alert),
         Command::Explain { json, files } => command::explain::run(&args, json, &files),
         Command::Signatures { json, folder } => command::signatures::run(&args, json, folder),
+        Command::Why { json, subject } => command::why::run(&args, json, &subject),
         Command::Replay { json, recordings } => command::replay::run(&args, json, &recordings),
         Command::Report(options) => command::report::run(&args, &options),
         Command::Manual { folder } => command::manual::run(&folder),

@@ -10,3 +10,4 @@ pub mod replay;
 pub mod report;
 pub mod signatures;
 pub mod status;
+pub mod why;

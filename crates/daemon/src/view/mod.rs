@@ -5,6 +5,7 @@ pub mod page;
 mod plot;
 pub mod redact;
 pub mod status;
+pub mod why;
 
 use std::io::{self, ErrorKind, Write};
 

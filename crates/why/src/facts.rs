@@ -1,0 +1,89 @@
+//! Everything that an answer rests on. What was not needed, or could not be read, is `None`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use headwatch_model::slurm::Switch;
+use headwatch_signatures::Catalogue;
+use headwatch_slurm::parse::records::Record;
+
+use crate::JobId;
+use crate::parse::dependency::Term;
+use crate::parse::job::{Job, Queued};
+use crate::parse::job_log::JobEvent;
+use crate::parse::node::Node;
+use crate::parse::node_log::NodeLine;
+
+#[derive(Default)]
+pub struct Facts {
+    /// In seconds since 1970.
+    pub now: i64,
+    /// From `scontrol show config`.
+    pub config: BTreeMap<String, String>,
+    /// Slurm shows the caller only some of the jobs.
+    pub jobs_are_private: bool,
+    pub nodes: Option<BTreeMap<String, Node>>,
+    pub partitions: Option<Listing>,
+    pub reservations: Option<Listing>,
+    pub licences: Option<Listing>,
+    /// The associations and QOS, with their limits and usage.
+    pub limits: Option<Listing>,
+    pub switches: Option<Vec<Switch>>,
+    pub queue: Option<Vec<Queued>>,
+    /// What the logs say of the nodes in question and of the fleet, oldest first.
+    pub node_log: Vec<NodeLine>,
+    /// With the site's own signatures.
+    pub catalogue: Option<Arc<Catalogue>>,
+    pub unchecked: Vec<String>,
+}
+
+impl Facts {
+    pub fn setting(&self, key: &str) -> &str {
+        self.config.get(key).map_or("", String::as_str)
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.nodes.as_ref()?.get(name)
+    }
+
+    pub fn partition(&self, name: &str) -> Option<Record<'_>> {
+        self.partitions.as_ref()?.find("PartitionName", name)
+    }
+}
+
+/// The output of `scontrol -o show`, with one record on each line.
+#[derive(Default)]
+pub struct Listing(pub Vec<String>);
+
+impl Listing {
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        self.0.iter().map(|line| Record::new(line, &["Comment"]))
+    }
+
+    pub fn find(&self, key: &str, name: &str) -> Option<Record<'_>> {
+        self.records().find(|record| record.get(key) == Some(name))
+    }
+}
+
+/// One job, or one that stands for the tasks of an array that fare alike.
+#[derive(Default)]
+pub struct Case {
+    pub job: Job,
+    pub tasks_alike: u32,
+    /// How many of its array's tasks run, and how many may.
+    pub throttle: (u32, Option<u32>),
+    pub excluded_nodes: Vec<String>,
+    /// From the controller's log, each with its time.
+    pub events: Vec<(i64, JobEvent)>,
+    pub root: Option<Root>,
+}
+
+/// The far end of a job's dependencies.
+pub struct Root {
+    /// The jobs in between, the nearest first.
+    pub through: Vec<JobId>,
+    /// The last link.
+    pub term: Term,
+    /// `None` if Slurm does not show that job.
+    pub case: Option<Box<Case>>,
+}

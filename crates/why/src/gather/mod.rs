@@ -1,0 +1,165 @@
+//! Asks Slurm and reads the logs, as far as the question needs. Every command runs as the caller, so
+//! Slurm's own rules decide what the caller learns.
+
+mod jobs;
+mod logs;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use headwatch_model::Settings;
+use headwatch_model::text::clipped;
+use headwatch_slurm::live::{self, Poller};
+use headwatch_slurm::parse::values::leading;
+use headwatch_worker::command::{self, Bounds};
+
+use crate::facts::{Facts, Listing};
+use crate::parse::node::Node;
+use crate::{Answer, Subject, judge};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "Slurm's controller does not answer, so nothing can start. `headwatch status` on the head node may say why. {0}"
+    )]
+    Unreachable(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<live::Error> for Error {
+    fn from(error: live::Error) -> Self {
+        match error {
+            live::Error::Unreachable(why) => Self::Unreachable(why),
+            other => Self::Failed(other.to_string()),
+        }
+    }
+}
+
+/// `root` stands for `/`, and `signatures` is the folder of the site's own.
+pub fn ask(subject: &Subject, root: &Path, signatures: &Path, settings: &Settings) -> Result<Answer, Error> {
+    let bounds = Bounds {
+        time: settings.slurm.deadline.0,
+        memory_bytes: u64::from(settings.slurm.command_memory_mib.0) << 20,
+        account: None,
+    };
+    let facts = Facts { now: jiff::Timestamp::now().as_second(), ..Facts::default() };
+    let mut inquiry = Inquiry { root, signatures, bounds, facts, silent: BTreeSet::new() };
+    inquiry.read_config()?;
+    match subject {
+        Subject::Job(id) => {
+            let cases = inquiry.about_job(*id)?;
+            Ok(judge::job(*id, &cases, &inquiry.facts, settings))
+        }
+        Subject::Node(name) => {
+            let node = inquiry.about_node(name)?;
+            Ok(judge::node(name, &node, &inquiry.facts, settings))
+        }
+    }
+}
+
+struct Inquiry<'a> {
+    root: &'a Path,
+    signatures: &'a Path,
+    bounds: Bounds,
+    facts: Facts,
+    /// The programs that have gone unanswered. Asking again would only cost the deadline once more.
+    silent: BTreeSet<&'static str>,
+}
+
+impl Inquiry<'_> {
+    fn run(
+        &mut self,
+        program: &'static str,
+        arguments: &[&str],
+        each: &mut dyn FnMut(&str),
+    ) -> Result<(), live::Error> {
+        if self.silent.contains(program) {
+            return Err(live::Error::Unreachable(format!("{program} gave no answer")));
+        }
+        let path = Poller::new(self.root).find(program)?;
+        match command::run(&path, arguments, self.bounds, each).map_err(live::Error::from) {
+            // An unknown field gives an empty column, and exit status 0.
+            Ok(complaint) if complaint.contains("Invalid job format") => Err(live::Error::Failed(complaint)),
+            Err(silence @ live::Error::Unreachable(_)) => {
+                self.silent.insert(program);
+                Err(silence)
+            }
+            other => other.map(drop),
+        }
+    }
+
+    /// For what the answer can do without. False if it could not be read.
+    fn try_run(
+        &mut self,
+        what: &str,
+        program: &'static str,
+        arguments: &[&str],
+        each: &mut dyn FnMut(&str),
+    ) -> bool {
+        let result = self.run(program, arguments, each);
+        result.map_err(|error| self.note(format!("{what} could not be read: {error}"))).is_ok()
+    }
+
+    fn note(&mut self, unchecked: String) {
+        let unchecked = clipped(&unchecked, 400);
+        if !self.facts.unchecked.contains(&unchecked) {
+            self.facts.unchecked.push(unchecked);
+        }
+    }
+
+    fn listing(&mut self, what: &str) -> Option<Listing> {
+        let mut lines = Vec::new();
+        self.try_run(&format!("The {what}"), "scontrol", &["-a", "-o", "show", what], &mut |line| {
+            lines.push(line.into())
+        })
+        .then_some(Listing(lines))
+    }
+
+    fn read_config(&mut self) -> Result<(), Error> {
+        let mut config = BTreeMap::new();
+        self.run("scontrol", &["show", "config"], &mut |line| {
+            config.extend(
+                line.split_once('=').map(|(key, value)| (key.trim().into(), clipped(value.trim(), 4096))),
+            )
+        })?;
+        self.facts.config = config;
+        let me = nix::unistd::geteuid();
+        let slurm_user = self.facts.setting("SlurmUser").split_once('(').and_then(|(_, uid)| leading(uid));
+        let is_private = self.facts.config.get("PrivateData").is_none_or(|hidden| hidden.contains("jobs"));
+        self.facts.jobs_are_private = is_private && !me.is_root() && slurm_user != Some(me.as_raw());
+        Ok(())
+    }
+
+    fn read_nodes(&mut self) {
+        if self.facts.nodes.is_none() {
+            let mut nodes = BTreeMap::new();
+            let arguments = ["-a", "-o", "show", "nodes"];
+            let is_read = self
+                .try_run("The nodes", "scontrol", &arguments, &mut |line| nodes.extend(Node::parse(line)));
+            self.facts.nodes = is_read.then_some(nodes);
+        }
+    }
+
+    fn about_node(&mut self, name: &str) -> Result<Node, Error> {
+        let (mut node, mut is_unknown) = (None, false);
+        let shown = self.run("scontrol", &["-a", "-o", "show", "node", name], &mut |line| {
+            is_unknown |= line.ends_with(" not found");
+            node = node.take().or(Node::parse(line));
+        });
+        let Some((_, node)) = node else {
+            shown.or_else(|error| if is_unknown { Ok(()) } else { Err(error) })?;
+            return Err(Error::Failed(format!(
+                "Slurm shows no node called {name}. `sinfo -N` lists the names. Up to release 22.05, Slurm hides \
+                 cloud nodes that are powered down, unless PrivateData has \"cloud\"."
+            )));
+        };
+        self.facts.partitions = self.listing("partitions");
+        if node.has_flag("RESERVED") || node.has_flag("MAINT") {
+            self.facts.reservations = self.listing("reservations");
+        }
+        self.facts.nodes = Some([(name.into(), node.clone())].into());
+        self.read_node_logs(&[name.into()].into());
+        Ok(node)
+    }
+}

@@ -1,0 +1,133 @@
+//! Follows a job's dependencies to the job that holds it back.
+
+use std::collections::{HashMap, HashSet};
+
+use headwatch_model::text;
+
+use super::verdict::Verdict;
+use super::{Context, about_case};
+use crate::facts::{Case, Root};
+use crate::parse::dependency::{Term, is_choice, terms};
+use crate::parse::job::{Job, Queued};
+use crate::parse::reason::Reason;
+use crate::parse::resources::has_task;
+use crate::{JobId, Who};
+
+/// How far a dependency is from being met, the worst first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Outlook {
+    Failed,
+    Blocked,
+    Queued,
+    Unseen,
+    Running,
+}
+
+/// Of all the jobs that `job` waits for, directly or not, the one with the worst outlook.
+pub fn root(job: &Job, queue: &[Queued]) -> Option<Root> {
+    let mut by_number: HashMap<u64, Vec<&Queued>> = HashMap::new();
+    for other in queue {
+        by_number.entry(other.family).or_default().push(other);
+        if other.number != other.family {
+            by_number.entry(other.number).or_default().push(other);
+        }
+    }
+    let awaited = |term: &Term| {
+        let on = term.on.filter(|_| !term.failed)?;
+        let records =
+            by_number.get(&on.job)?.iter().filter(|it| on.task.is_none_or(|task| has_task(&it.tasks, task)));
+        records.copied().min_by_key(|it| outlook(term, Some(it)))
+    };
+    // Each job that is reached, with its dependencies and the index of the job that waits for it.
+    let (mut reached, mut seen) = (vec![(job.id, job.dependency.as_str(), 0)], HashSet::from([job.id]));
+    let mut worst: Option<(Outlook, usize, Term)> = None;
+    let mut index = 0;
+    while let Some(&(_, text, _)) = reached.get(index) {
+        let mut open: Vec<Term> = terms(text).collect();
+        if is_choice(text) {
+            open = Vec::from_iter(open.into_iter().max_by_key(|term| outlook(term, awaited(term))));
+        }
+        for term in open {
+            match (term.on, awaited(&term)) {
+                (Some(on), Some(next))
+                    if next.waits_for == Some(Reason::Dependency) && !next.dependency.is_empty() =>
+                {
+                    reached.extend(seen.insert(on).then_some((on, &*next.dependency, index)))
+                }
+                (_, next) if worst.as_ref().is_none_or(|(known, ..)| outlook(&term, next) < *known) => {
+                    worst = Some((outlook(&term, next), index, term))
+                }
+                _ => {}
+            }
+        }
+        index += 1;
+    }
+    let (_, last, term) = worst?;
+    let back =
+        std::iter::successors(Some(last), |index| Some(reached[*index].2)).take_while(|index| *index > 0);
+    let mut through: Vec<JobId> = back.map(|index| reached[index].0).collect();
+    through.reverse();
+    Some(Root { through, term, case: None })
+}
+
+fn outlook(term: &Term, awaited: Option<&Queued>) -> Outlook {
+    match awaited.map(|job| job.waits_for) {
+        _ if term.failed => Outlook::Failed,
+        None => Outlook::Unseen,
+        Some(None) => Outlook::Running,
+        Some(Some(Reason::Turn | Reason::ArrayThrottle | Reason::BeginTime | Reason::Dependency)) => {
+            Outlook::Queued
+        }
+        Some(Some(_)) => Outlook::Blocked,
+    }
+}
+
+/// Of an array's tasks, the one that failed the dependency, or one that has yet to end.
+pub fn telling_case(cases: Vec<Case>, failed: bool) -> Option<Case> {
+    cases.into_iter().min_by_key(|case| case.job.has_ended() != failed)
+}
+
+pub(super) fn judge(case: &Case, context: Context) -> Verdict {
+    let (id, stated) = (case.job.id, format!("Its dependency is {}", case.job.dependency));
+    let Some(Root { through, term, case: root }) = &case.root else {
+        return Verdict::new("dependency", Who::Nobody, format!("Job {id} waits for other jobs."))
+            .likely()
+            .evidence(stated)
+            .fix("Ask `headwatch why` about each of those jobs.");
+    };
+    let name = root.as_ref().map(|root| root.job.id).or(term.on);
+    let name = name.map_or("an earlier job of the same name".into(), |id| format!("job {id}"));
+    let state = match root {
+        Some(root) if root.job.has_ended() => format!("ended as {}", root.job.state),
+        Some(root) => format!("is {}", root.job.state),
+        None if context.facts.jobs_are_private => "Slurm does not show to you".into(),
+        None => "Slurm no longer knows".into(),
+    };
+    let links = Vec::from_iter(through.iter().map(JobId::to_string));
+    let chain = (!links.is_empty()).then(|| {
+        format!(
+            "The chain runs through {}: {}",
+            text::count(links.len(), "waiting job"),
+            text::some_of(&links)
+        )
+    });
+    let its = root.as_ref().map(|root| (about_case(root, context), &root.job));
+    let verdict = if term.failed {
+        let first = through.last().unwrap_or(&id);
+        let summary =
+            format!("Job {id} will never start: it depends ({}) on {name}, which {state}.", term.kind);
+        Verdict::new("dependency-failed", Who::User, summary).fix(format!(
+            "Cancel it with `scancel {id}`, and submit the chain again. If the result of {name} is not needed, \
+             `scontrol update jobid={first} dependency=` drops every dependency of job {first}."
+        ))
+    } else {
+        let who = its.as_ref().map_or(Who::Nobody, |(verdict, _)| verdict.who);
+        let verdict = Verdict::new(
+            "dependency",
+            who,
+            format!("Job {id} waits ({}) for {name}, which {state}.", term.kind),
+        );
+        if who == Who::Nobody { verdict } else { verdict.fix(format!("See to {name} first.")) }
+    };
+    verdict.evidence(stated).maybe(chain).behind(its.map(|(it, job)| it.into_causes(job)).unwrap_or_default())
+}

@@ -1,0 +1,247 @@
+//! Finds the limit of an association or a QOS that stops a job, and by how much.
+
+use headwatch_slurm::parse::records::Record;
+use headwatch_slurm::parse::values::leading;
+
+use super::verdict::Verdict;
+use super::words::{amount, in_command};
+use crate::Who;
+use crate::facts::{Facts, Listing};
+use crate::parse::job::Job;
+use crate::parse::resources::tres;
+
+/// Deeper than any real tree of accounts, and an end to a loop in one.
+const MOST_ANCESTORS: usize = 32;
+
+/// What a limit counts.
+#[derive(Clone, Copy, PartialEq)]
+enum Measure {
+    Jobs,
+    /// The time limit, or for a group, the time that its jobs have run.
+    Wall,
+    Total,
+    PerNode,
+    Minimum,
+    /// A resource times the time limit.
+    Minutes,
+}
+
+/// Its key in `scontrol show assoc_mgr`, the words that Slurm's reasons for it hold, and what it counts.
+/// The first whose words are all in the reason is the one.
+const KEYS: [(&str, &[&str], Measure); 19] = [
+    ("MaxTRESRunMinsPU", &["RunMin", "PerUser"], Measure::Minutes),
+    ("MaxTRESRunMinsPA", &["RunMin", "PerAccount"], Measure::Minutes),
+    ("GrpTRESRunMins", &["RunMin"], Measure::Minutes),
+    ("GrpTRESMins", &["Grp", "Minutes"], Measure::Minutes),
+    ("GrpSubmitJobs", &["Grp", "Submit"], Measure::Jobs),
+    ("GrpJobs", &["GrpJobs"], Measure::Jobs),
+    ("GrpWall", &["GrpWall"], Measure::Wall),
+    ("GrpTRES", &["Grp"], Measure::Total),
+    ("MaxSubmitJobs", &["Submit"], Measure::Jobs),
+    ("MaxWallPJ", &["Wall"], Measure::Wall),
+    ("MaxTRESMinsPJ", &["MinutesPerJob"], Measure::Minutes),
+    ("MinTRESPJ", &["QOSMin"], Measure::Minimum),
+    ("MaxTRESPJ", &["PerJob"], Measure::Total),
+    ("MaxTRESPN", &["PerNode"], Measure::PerNode),
+    ("MaxJobsPU", &["JobsPerUser"], Measure::Jobs),
+    ("MaxJobsPA", &["JobsPerAccount"], Measure::Jobs),
+    ("MaxJobs", &["MaxJobs"], Measure::Jobs),
+    ("MaxTRESPU", &["PerUser"], Measure::Total),
+    ("MaxTRESPA", &["PerAccount"], Measure::Total),
+];
+/// The word in a reason, and how the resource's name begins.
+const RESOURCES: [(&str, &str); 8] = [
+    ("Cpu", "cpu"),
+    ("CPU", "cpu"),
+    ("Mem", "mem"),
+    ("GRES", "gres/"),
+    ("License", "license/"),
+    ("Billing", "billing"),
+    ("Energy", "energy"),
+    ("Node", "node"),
+];
+
+struct Limit<'a> {
+    /// Whose limit it is, in words.
+    owner: &'a str,
+    key: &'static str,
+    measure: Measure,
+    resource: &'a str,
+    allowed: u64,
+    /// `None` for a limit on each job by itself.
+    used: Option<u64>,
+    asked: u64,
+}
+
+impl Limit<'_> {
+    fn can_never_be_met(&self) -> bool {
+        if self.measure == Measure::Minimum { self.asked < self.allowed } else { self.asked > self.allowed }
+    }
+
+    fn excess(&self) -> u64 {
+        let total = self.asked.saturating_add(self.used.unwrap_or(0));
+        if self.measure == Measure::Minimum {
+            self.allowed.saturating_sub(total)
+        } else {
+            total.saturating_sub(self.allowed)
+        }
+    }
+
+    /// Running jobs give nothing of it back when they end.
+    fn is_budget(&self) -> bool {
+        ["GrpTRESMins", "GrpWall"].contains(&self.key)
+    }
+
+    fn spell(&self, figure: u64) -> String {
+        match self.measure {
+            Measure::Wall => amount(figure.saturating_mul(60), "time"),
+            Measure::Minutes => format!("{figure} {}-minutes", self.resource),
+            Measure::PerNode => format!("{} on a node", amount(figure, self.resource)),
+            _ => amount(figure, self.resource),
+        }
+    }
+}
+
+/// The job's association and those above it, each with its name in words.
+fn associations<'a>(job: &Job, listing: &'a Listing) -> Vec<(String, Record<'a>)> {
+    let of_account = |account| listing.records().filter(move |it| it.get("Account") == Some(account));
+    let is_group = |record: &Record| record.get("UserName") == Some("");
+    let own = of_account(job.account.as_str()).filter(|it| !is_group(it)).filter(|it| {
+        it.get("Partition")
+            .is_none_or(|its| its.is_empty() || job.base.partitions.split(',').any(|name| name == its))
+    });
+    // One for the job's partition comes before the general one.
+    let own = own.max_by_key(|it| it.get("Partition").map(str::len));
+    let mut found =
+        Vec::from_iter(own.map(|it| (format!("user {} in account {}", job.user, job.account), it)));
+    let mut account = job.account.as_str();
+    while let Some(record) = of_account(account).find(is_group).filter(|_| found.len() < MOST_ANCESTORS) {
+        let parent = record.get("ParentAccount").and_then(|it| it.split('(').next());
+        found.push((format!("account {account}"), record));
+        account = parent.unwrap_or_default();
+    }
+    found
+}
+
+/// The QOS of the job and of its partition, each also as it applies to the job's user and account.
+fn qualities<'a>(job: &Job, listing: &'a Listing, facts: &Facts) -> Vec<(String, Record<'a>)> {
+    let of_partitions = job.base.partitions.split(',').filter_map(|name| facts.partition(name)?.get("QoS"));
+    let uid = job.base.uid.unwrap_or(u32::MAX);
+    let mut found = Vec::new();
+    for name in of_partitions.chain([job.qos.as_str()]) {
+        let Some(line) = listing.0.iter().find(|line| line.starts_with(&format!("QOS={name}("))) else {
+            continue;
+        };
+        let (rest, users) = line.split_once(" User Limits=").unwrap_or((line, ""));
+        let (own, accounts) = rest.split_once(" Account Limits=").unwrap_or((rest, ""));
+        let entry = |list: &'a str, is_wanted: &dyn Fn(&str) -> bool| {
+            let (_, limits) = list
+                .split('}')
+                .filter_map(|it| it.split_once("={"))
+                .find(|(who, _)| is_wanted(who.trim()))?;
+            Some(Record::new(limits, &[]))
+        };
+        let is_user = |who: &str| who == uid.to_string() || who.ends_with(&format!("({uid})"));
+        found.push((format!("QOS {name}"), Record::new(own, &[])));
+        found.extend(entry(users, &is_user).map(|it| (format!("user {} in QOS {name}", job.user), it)));
+        found.extend(
+            entry(accounts, &|who| who == job.account)
+                .map(|it| (format!("account {} in QOS {name}", job.account), it)),
+        );
+    }
+    found
+}
+
+/// From "cpu=6(3),mem=N(300)" or "3(2)", where N is no limit and the usage is in brackets.
+fn limits_in<'a>(
+    job: &Job,
+    owner: &'a str,
+    key: &'static str,
+    measure: Measure,
+    value: &'a str,
+) -> Vec<Limit<'a>> {
+    let minutes = job.base.time_limit.map_or(0, |seconds| seconds.unsigned_abs().div_ceil(60));
+    let limit = |item: &'a str| {
+        let (resource, figures) = item.split_once('=').unwrap_or(("job", item));
+        let total = tres(&job.tres, resource).unwrap_or(0);
+        let asked = match measure {
+            Measure::Jobs => 1,
+            Measure::Wall => minutes,
+            Measure::Total | Measure::Minimum => total,
+            Measure::PerNode => total.div_ceil(job.node_count()),
+            Measure::Minutes => total.saturating_mul(minutes),
+        };
+        let used = figures.split_once('(').and_then(|(_, used)| leading(used));
+        Some(Limit { owner, key, measure, resource, allowed: leading(figures)?, used, asked })
+    };
+    value.split(',').filter_map(limit).collect()
+}
+
+pub fn judge(job: &Job, facts: &Facts) -> Verdict {
+    let (id, reason) = (job.id, job.reason.as_str());
+    let mut owners = Vec::new();
+    if let Some(listing) = &facts.limits {
+        owners.extend(qualities(job, listing, facts).into_iter().filter(|_| !reason.starts_with("Assoc")));
+        owners.extend(associations(job, listing).into_iter().filter(|_| reason.starts_with('A')));
+    }
+    // Older reasons, such as QOSResourceLimit, name neither the limit nor the resource.
+    let named = KEYS.iter().find(|(_, words, _)| words.iter().all(|word| reason.contains(word)));
+    let resource = RESOURCES.iter().find(|(word, _)| reason.replace("PerNode", "").contains(word));
+    let mut limits = Vec::new();
+    for (key, _, measure) in named.map_or(&KEYS[..], std::slice::from_ref) {
+        for (owner, record) in &owners {
+            limits.extend(limits_in(job, owner, key, *measure, record.get(key).unwrap_or_default()));
+        }
+    }
+    limits.retain(|limit| resource.is_none_or(|(_, start)| limit.resource.starts_with(start)));
+    limits.retain(|limit| named.is_some() || limit.excess() > 0);
+    match limits.iter().min_by_key(|limit| (!limit.can_never_be_met(), limit.excess() == 0)) {
+        Some(limit) => describe(job, limit),
+        None => Verdict::unknown(
+            format!("Job {id} is stopped by a limit ({reason}), but Slurm does not show you its figures."),
+            &format!(
+                "It may belong to a parent account, which PrivateData hides. An administrator can run `headwatch why {id}`, \
+                 or `sacctmgr show qos {}` and `sacctmgr show associations tree`.",
+                in_command(&job.qos, "NAME")
+            ),
+        ),
+    }
+}
+
+fn describe(job: &Job, limit: &Limit) -> Verdict {
+    let (id, Limit { owner, key, .. }) = (job.id, limit);
+    let [allowed, asked, used, excess] =
+        [limit.allowed, limit.asked, limit.used.unwrap_or(0), limit.excess()]
+            .map(|figure| limit.spell(figure));
+    let figures = format!("{key} of {owner} is {allowed}; used: {used}; this job: {asked}");
+    if limit.is_budget() {
+        let left = limit.spell(limit.allowed.saturating_sub(limit.used.unwrap_or(0)));
+        let summary = format!("Job {id} may use {asked}, and the budget of {owner} has {left} left.");
+        return Verdict::new("budget-spent", Who::Administrator, summary)
+            .evidence(figures)
+            .fix("Ask an administrator for a larger budget. A shorter --time may fit in what is left, and past use may decay.");
+    }
+    if limit.can_never_be_met() {
+        let apart = limit.spell(limit.asked.abs_diff(limit.allowed));
+        let side =
+            if limit.measure == Measure::Minimum { "less than the minimum" } else { "more than the limit" };
+        let summary = format!(
+            "Job {id} cannot start: it asks for {asked}, which is {apart} {side} of {owner} ({key}: {allowed})."
+        );
+        return Verdict::new("limit-exceeded", Who::User, summary)
+            .fix("Submit it again within that limit, or ask an administrator for a QOS that allows it.");
+    }
+    if limit.excess() == 0 {
+        let summary = format!("Slurm says that {key} of {owner} stops job {id}, although the figures fit.");
+        let who = if limit.used.is_some() { Who::Nobody } else { Who::User };
+        return Verdict::new("limit-reached", who, summary).likely().evidence(figures).fix(
+            "Either a job has just ended, or Slurm counts more than the job asks for: whole cores, or with --exclusive whole nodes.",
+        );
+    }
+    let summary =
+        format!("Job {id} waits because it would take {owner} past a limit of {allowed}, by {excess}.");
+    let sooner = if limit.measure == Measure::Minutes { " A shorter --time needs less." } else { "" };
+    Verdict::new("limit-reached", Who::Nobody, summary)
+        .evidence(figures)
+        .fix(format!("It starts when enough of the running jobs under that limit have ended.{sooner}"))
+}

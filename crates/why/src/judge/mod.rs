@@ -1,0 +1,118 @@
+//! From facts to an answer. Nothing here does I/O.
+
+pub mod dependency;
+mod fit;
+mod groups;
+mod limits;
+mod node;
+mod partition;
+mod pending;
+mod placement;
+mod started;
+mod story;
+mod turn;
+mod verdict;
+mod words;
+
+use headwatch_model::Settings;
+use headwatch_model::text::printable;
+
+pub use groups::Groups;
+use verdict::Verdict;
+
+use crate::facts::{Case, Facts};
+use crate::parse::node::Node;
+use crate::parse::reason::Reason;
+use crate::{Answer, JobId};
+
+/// Of the different ways in which an array's tasks fare, so many are explained.
+pub const MOST_CASES: usize = 4;
+
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    facts: &'a Facts,
+    settings: &'a Settings,
+}
+
+/// `cases` come from [`Groups`].
+pub fn job(id: JobId, cases: &[Case], facts: &Facts, settings: &Settings) -> Answer {
+    let mut answer = answer("job", &id.to_string(), facts);
+    for case in cases.iter().take(MOST_CASES) {
+        let alike =
+            (case.tasks_alike > 1).then(|| format!("{} tasks of the array fare alike", case.tasks_alike));
+        for cause in about_case(case, Context { facts, settings }).maybe(alike).into_causes(&case.job) {
+            // Tasks that fare differently may still have the same nodes in their way.
+            if answer.findings.iter().all(|known| known.finding.summary != cause.finding.summary) {
+                answer.findings.push(cause);
+            }
+        }
+    }
+    answer.state = printable(&groups::states(cases));
+    if let [Case { job, .. }] = cases {
+        let is_pending = job.waits_for().is_some();
+        let since = if is_pending {
+            job.submitted
+        } else {
+            job.base.end.filter(|_| job.has_ended()).or(job.base.start)
+        };
+        answer.since = since.map(words::timestamp);
+        answer.slurm_reason =
+            Some(printable(&job.reason)).filter(|it| !it.is_empty() && (is_pending || it != "None"));
+    }
+    answer
+}
+
+pub fn node(name: &str, node: &Node, facts: &Facts, settings: &Settings) -> Answer {
+    let story = story::Story::of(name, node.base.state, facts, facts.now);
+    let since = story.began().filter(|_| !story.is_over).or(node.reason_set.as_ref().map(|(_, time)| *time));
+    Answer {
+        state: printable(&node.state),
+        slurm_reason: Some(printable(&node.base.reason)).filter(|reason| !reason.is_empty()),
+        since: since.filter(|_| node.base.state.out_of_service()).map(words::timestamp),
+        findings: node::causes(name, node, Context { facts, settings }),
+        first_reason: story.first_reason(),
+        history: story.events(),
+        ..answer("node", name, facts)
+    }
+}
+
+fn answer(about: &'static str, subject: &str, facts: &Facts) -> Answer {
+    let unchecked = facts.unchecked.iter().map(|text| printable(text)).collect();
+    Answer { version: 1, about, subject: printable(subject), unchecked, ..Answer::default() }
+}
+
+fn about_case(case: &Case, context: Context) -> Verdict {
+    match case.job.waits_for() {
+        Some(reason) => pending::judge(reason, case, context),
+        None => started::judge(case, context),
+    }
+}
+
+/// Whether the state of the nodes can bear on the answer.
+pub fn turns_on_nodes(case: &Case) -> bool {
+    match case.job.waits_for() {
+        Some(
+            Reason::Turn
+            | Reason::Nodes
+            | Reason::Reservation
+            | Reason::PartitionLimit
+            | Reason::PartitionClosed,
+        ) => true,
+        Some(reason) => case.job.restarts > 0 || reason == Reason::HeldAfterFailure,
+        None => ["CONFIGURING", "COMPLETING", "NODE_FAIL", "BOOT_FAIL"].contains(&case.job.state.as_str()),
+    }
+}
+
+/// The nodes whose history can bear on the answer.
+pub fn nodes_in_the_way(case: &Case, facts: &Facts) -> Vec<String> {
+    let mut names = started::failed_nodes(case);
+    if turns_on_nodes(case) && case.job.waits_for().is_some() {
+        let suitable = fit::Fit::of(case, facts).map(|fit| fit.suitable).unwrap_or_default();
+        let is_closed = case.job.waits_for() == Some(Reason::PartitionClosed);
+        let troubled = suitable.into_iter().filter(|(_, node)| is_closed || !fit::is_usable(node));
+        names.extend(troubled.map(|(name, _)| name.to_owned()));
+    } else if case.job.state == "CONFIGURING" {
+        names.extend(words::names(&case.job.base.node_list));
+    }
+    names
+}

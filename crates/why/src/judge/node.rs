@@ -1,0 +1,206 @@
+//! What is wrong with nodes. Their records and their lines go through `explain`, so that a fault has
+//! the same cause and the same fix here as everywhere else.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use headwatch_engine::slurm::Surveyor;
+use headwatch_explain::Explainer;
+use headwatch_model::slurm::{self, Cluster, NodeState};
+use headwatch_model::{Finding, Kind, Severity, text};
+
+use super::fit::is_usable;
+use super::story::{Story, is_overwriting};
+use super::verdict::Verdict;
+use super::words::moment;
+use super::{Context, placement};
+use crate::facts::Facts;
+use crate::parse::node::Node;
+use crate::parse::node_log::NodeLine;
+use crate::{Cause, Who};
+
+const MOST_NODES: usize = 256;
+const MOST_CAUSES: usize = 6;
+/// Of a long story, its beginning and its end.
+const FIRST_AND_LAST: usize = 200;
+/// A cloud node that failed this recently will probably fail again.
+const RECENT_SECONDS: i64 = 1800;
+const KIND: &str = "slurm-node-state";
+
+/// For `why NODE`.
+pub fn causes(name: &str, node: &Node, context: Context) -> Vec<Cause> {
+    let names = [name.to_owned()];
+    let mut causes = faults(&names, context, context.facts.now);
+    if is_usable(node) {
+        causes.splice(..0, routine(name, node, context.facts).about(KIND, &names));
+    }
+    causes
+}
+
+/// What was wrong with these nodes at `time`. Every node that cannot take jobs is accounted for.
+pub fn faults(names: &[String], context: Context, time: i64) -> Vec<Cause> {
+    let facts = context.facts;
+    let (mut records, mut lines) = (String::new(), BTreeSet::new());
+    let mut plain: BTreeMap<(&str, String), (Verdict, Vec<String>)> = BTreeMap::new();
+    let nodes = names.iter().take(MOST_NODES).filter_map(|name| Some((name, facts.node(name)?)));
+    for (name, node) in nodes {
+        let story = Story::of(name, node.base.state, facts, time);
+        let first = story.first_reason().filter(|_| !story.is_over && is_overwriting(&node.base.reason));
+        let reason = first.map_or(node.base.reason.clone(), |first| first.what);
+        let is_decision = node.base.state.out_of_service()
+            && !is_overwriting(&reason)
+            && !is_a_fault(&reason, node, context);
+        let is_recent = story.lines.last().is_some_and(|last| time - last.ms / 1000 < RECENT_SECONDS);
+        let may_fail_again = node.base.state.any(NodeState::ASLEEP | NodeState::WAKING | NodeState::LEAVING);
+        if !is_decision {
+            records += &format!("{}\n", node.record);
+            if !story.is_over || is_recent && (may_fail_again || time < facts.now) {
+                let (first, rest) = story.lines.split_at(story.lines.len().min(FIRST_AND_LAST));
+                lines.extend(
+                    first.iter().chain(rest.iter().rev().take(FIRST_AND_LAST)).map(|it| (it.ms, &it.line)),
+                );
+            }
+        }
+        if !is_usable(node) {
+            let verdict =
+                || if is_decision { decided(name, node, &reason, facts) } else { routine(name, node, facts) };
+            let state = if is_decision { "" } else { &node.state };
+            plain
+                .entry((state, reason.clone()))
+                .or_insert_with(|| (verdict(), Vec::new()))
+                .1
+                .push(name.clone());
+        }
+    }
+    let partitions =
+        names.iter().take(MOST_NODES).filter_map(|name| facts.node(name)).map(|node| &node.base.partitions);
+    let is_relevant = |line: &&NodeLine| {
+        line.nodes.is_empty()
+            && (!line.line.contains("failure count")
+                || partitions.clone().any(|name| line.line.contains(&format!("'{name}'"))))
+    };
+    // A node that works has no need of the fleet's troubles.
+    if !plain.is_empty() || names.len() > 1 || partitions.clone().any(|name| is_closed(name, facts)) {
+        lines.extend(facts.node_log.iter().filter(is_relevant).map(|it| (it.ms, &it.line)));
+    }
+    let mut causes = explained(&records, lines.into_iter().map(|(_, line)| line), context);
+    let is_explained = causes.iter().any(|cause| cause.who != Who::Nobody);
+    let named: BTreeSet<String> = causes.iter().flat_map(|cause| cause.finding.subjects.clone()).collect();
+    for ((state, _), (verdict, names)) in plain {
+        if state.is_empty()
+            || !is_explained
+            || !names.iter().any(|name| named.contains(name)) && verdict.who != Who::Nobody
+        {
+            let others =
+                (names.len() > 1).then(|| format!("The same goes for {}", text::some_of(&names[1..])));
+            causes.extend(verdict.maybe(others).about(KIND, &names));
+        }
+    }
+    causes.truncate(MOST_CAUSES);
+    causes
+}
+
+fn is_closed(partition: &str, facts: &Facts) -> bool {
+    facts.partition(partition).and_then(|it| it.get("State")).is_some_and(|state| state != "UP")
+}
+
+fn explained<'a>(records: &str, lines: impl Iterator<Item = &'a String>, context: Context) -> Vec<Cause> {
+    let log: String = lines.map(|line| format!("{line}\n")).collect();
+    if log.is_empty() && records.trim().is_empty() {
+        return Vec::new();
+    }
+    let mut explainer = context.facts.catalogue.clone().map(Explainer::new).unwrap_or_default();
+    explainer.read("the logs", log.as_bytes(), |_| {});
+    explainer.read("scontrol", records.as_bytes(), |_| {});
+    let findings = explainer.finish(context.settings).findings.into_iter();
+    let cause = |finding: Finding| Cause {
+        who: if finding.severity == Severity::Info { Who::Nobody } else { Who::Administrator },
+        finding,
+    };
+    findings.filter(|finding| !finding.over && finding.kind != Kind::UNEXPLAINED_ERRORS).map(cause).collect()
+}
+
+/// Whether the daemon would take this reason for Slurm's or ParallelCluster's own.
+fn is_a_fault(reason: &str, node: &Node, context: Context) -> bool {
+    let node = slurm::Node { reason: reason.into(), ..node.base.clone() };
+    let cluster = Cluster { nodes: [(String::new(), node)].into(), ..Cluster::default() };
+    reason.is_empty()
+        || !Surveyor::default().survey(&cluster, None, &context.settings.slurm).faults.is_empty()
+}
+
+/// A person's decision, which no command of ours may undo.
+fn decided(name: &str, node: &Node, reason: &str, facts: &Facts) -> Verdict {
+    if node.base.reason != reason {
+        let summary = format!(
+            "An administrator took {name} out of service (\"{reason}\"), and ParallelCluster then ended its instance."
+        );
+        return Verdict::new("drained-and-replaced", Who::Nobody, summary)
+            .evidence(format!("ParallelCluster has overwritten the reason with \"{}\"", node.base.reason))
+            .fix("The node returns by itself, with a new instance. A drain does not keep a node out of a ParallelCluster fleet.");
+    }
+    if node.has_flag("REBOOT") {
+        return Verdict::new(
+            "rebooting",
+            Who::Nobody,
+            format!("{name} is to reboot, as an administrator asked (\"{reason}\")."),
+        )
+        .fix("Slurm reboots it once its jobs have ended.");
+    }
+    let user = node.reason_set.as_ref().map_or("an administrator", |(user, _)| user);
+    let is_busy = node.base.state.any(NodeState::BUSY);
+    Verdict::new(
+        "taken-out",
+        Who::Administrator,
+        format!("{name} was taken out of service by {user}: \"{reason}\"."),
+    )
+    .maybe(node.reason_set.as_ref().map(|(_, time)| format!("That was at {}", moment(*time, facts.now))))
+    .evidence(
+        "The reason is not one of Slurm's or ParallelCluster's own, so a person or a site's script set it"
+            .into(),
+    )
+    .maybe(is_busy.then(|| "Its running jobs may finish".into()))
+    .fix("Ask whoever set that reason whether the node may return to service.")
+}
+
+/// A state that the catalogue has nothing to say about.
+fn routine(name: &str, node: &Node, facts: &Facts) -> Verdict {
+    let (state, reason) = (node.base.state, node.base.reason.as_str());
+    let passing = |cause, what: &str| Verdict::new(cause, Who::Nobody, format!("{name} {what}."));
+    let lasting = |cause, what: &str| Verdict::new(cause, Who::Administrator, format!("{name} {what}."));
+    let reservations = placement::reservations(facts);
+    let reservation = reservations.iter().find(|it| it.start <= facts.now && it.nodes.contains(name));
+    let partitions = &node.base.partitions;
+    match reservation {
+        _ if partitions.is_empty() => lasting("no-partition", "is in no partition, so no job can use it").fix("Add it to a partition."),
+        _ if partitions.split(',').all(|it| is_closed(it, facts)) || reason.starts_with("stopping cluster") => {
+            lasting("partition-closed", &format!("gets no jobs, because its partition {partitions} is closed"))
+                .fix("Ask the administrators when it will open again.")
+        }
+        _ if reason.starts_with("Static node maintenance") && node.base.address == name => {
+            passing("awaiting-instance", "has no instance yet, and ParallelCluster is launching one")
+                .likely()
+                .fix("If that lasts more than two minutes, the launch is failing, and /var/log/parallelcluster/clustermgtd says why.")
+        }
+        _ if state.powering_up() || reason.starts_with("Static node maintenance") => passing("booting", "is booting")
+            .fix(format!("That takes a few minutes. It is given up after about ResumeTimeout ({}).", facts.setting("ResumeTimeout"))),
+        _ if state.any(NodeState::LEAVING) => passing("powering-down", "is powering down, and can be started again after that")
+            .fix(format!("That takes up to SuspendTimeout ({}).", facts.setting("SuspendTimeout"))),
+        _ if state.out_of_service() => Verdict::unknown(
+            format!("{name} is out of service, and nothing that headwatch could read says why."),
+            "Search the controller's log for its name, and read the end of its own slurmd.log.",
+        ),
+        Some(reservation) => passing("reserved", &format!("is held by reservation {}", reservation.name))
+            .evidence(format!("That ends at {}", moment(reservation.end, facts.now))),
+        _ if state.any(NodeState::ASLEEP) => passing("asleep", "is powered down to save money, and starts when a job needs it"),
+        _ if state.any(NodeState::SILENT) || node.has_flag("UNKNOWN") => lasting("not-responding", "does not answer the controller")
+            .evidence(format!("Slurm marks it down after SlurmdTimeout ({})", facts.setting("SlurmdTimeout")))
+            .fix("Check that it is up, and run `systemctl status slurmd` there."),
+        _ if node.has_flag("FUTURE") => passing("future", "is defined for future use, and is not in service"),
+        _ if node.has_flag("COMPLETING") => passing("completing", "is cleaning up after a job")
+            .fix("This should take seconds. If it lasts, look there for an epilog that hangs, or a process in state D."),
+        _ => {
+            let (used, cpus) = (node.base.allocated_cpus.unwrap_or(0), node.base.cpus.unwrap_or(0));
+            passing("working", &format!("is in service, with {used} of {} in use", text::count(cpus, "CPU")))
+                .maybe(state.any(NodeState::PLANNED).then(|| "Slurm keeps it free for a job that waits for more nodes".into()))
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Jobs that their partition will not take.
+
+use headwatch_slurm::parse::records::Record;
+use headwatch_slurm::parse::values::{self, leading};
+
+use super::fit::Fit;
+use super::verdict::Verdict;
+use super::words::{amount, clock, in_command};
+use super::{Context, node, nodes_in_the_way};
+use crate::Who;
+use crate::facts::{Case, Facts};
+use crate::parse::job::Job;
+use crate::parse::resources::tres;
+
+struct Breach {
+    key: &'static str,
+    resource: &'static str,
+    per: &'static str,
+    asked: u64,
+    limit: u64,
+}
+
+fn breaches(job: &Job, partition: &Record, facts: &Facts) -> Vec<Breach> {
+    let cpus = job.base.cpus.map_or(1, u64::from).max(1);
+    let seconds = job.base.time_limit.map_or(u64::MAX, i64::unsigned_abs);
+    let requests = [
+        ("MaxTime", "time", "", Some(seconds)),
+        ("MaxNodes", "node", "", Some(job.node_count())),
+        ("TotalNodes", "node", "", Some(job.node_count())),
+        ("MinNodes", "node", "", Some(job.node_count())),
+        ("MaxMemPerNode", "mem", " on a node", job.memory_per_node()),
+        ("MaxMemPerCPU", "mem", " for each CPU", tres(&job.tres, "mem").map(|all| all / cpus)),
+        ("MaxCPUsPerNode", "cpu", " on a node", Some(job.cpus_per_node)),
+        ("TotalCPUs", "cpu", "", Some(cpus)),
+    ];
+    let breach = |(key, resource, per, asked): (&'static str, _, _, Option<u64>)| {
+        let limit = match key {
+            "MaxTime" => values::duration(partition.get(key)?)?.unsigned_abs(),
+            // The cluster's own limit on memory holds where the partition has none.
+            _ => partition.get(key).and_then(leading).or_else(|| leading(facts.setting(key)))?,
+        };
+        let is_breach = if key == "MinNodes" { asked? < limit } else { asked? > limit };
+        is_breach.then_some(Breach { key, resource, per, asked: asked?, limit })
+    };
+    requests.into_iter().filter_map(breach).collect()
+}
+
+pub fn limit(case: &Case, facts: &Facts) -> Verdict {
+    let (job, id) = (&case.job, case.job.id);
+    let name = job.base.partitions.split(',').next().unwrap_or_default();
+    let found = facts.partition(name).map(|it| breaches(job, &it, facts)).unwrap_or_default();
+    let describe = |Breach { key, resource, per, asked, limit }: &Breach| {
+        let (bound, side) = if asked < limit { ("needs at least", "less") } else { ("allows", "more") };
+        let [asked_for, allowed, apart] =
+            [*asked, *limit, asked.abs_diff(*limit)].map(|it| amount(it, resource));
+        match *asked {
+            u64::MAX => format!("has no time limit, and partition {name} allows {allowed} ({key})"),
+            _ => format!(
+                "asks for {asked_for}{per}, which is {apart} {side} than partition {name} {bound} ({key}: {allowed})"
+            ),
+        }
+    };
+    let Some((first, others)) = found.split_first() else {
+        return Fit::of(case, facts).and_then(|fit| fit.lack(job)).unwrap_or_else(|| {
+            Verdict::unknown(
+                format!("Job {id} is outside a limit of partition {name}, but headwatch cannot tell which."),
+                &format!(
+                    "Compare `scontrol show job {id}` with `scontrol show partition {}`.",
+                    in_command(name, "NAME")
+                ),
+            )
+        });
+    };
+    let partitions = facts.partitions.iter().flat_map(|listing| listing.records());
+    let roomier = partitions.filter(|it| it.get("State") == Some("UP") && it.get("Hidden") != Some("YES"));
+    let roomier =
+        roomier.filter(|it| breaches(job, it, facts).is_empty()).filter_map(|it| it.get("PartitionName"));
+    let roomier = Some(Vec::from_iter(roomier)).filter(|names| !names.is_empty());
+    let fix = match first.key {
+        "MaxTime" => format!(
+            "If it can finish in that time, run `scontrol update jobid={id} timelimit={}`.",
+            clock(first.limit as i64)
+        ),
+        _ => "Submit it again within that limit.".into(),
+    };
+    Verdict::new("partition-limit", Who::User, format!("Job {id} cannot start: it {}.", describe(first)))
+        .maybe(others.iter().map(|breach| format!("It also {}", describe(breach))))
+        .maybe(
+            roomier.map(|names| {
+                format!("It is within the limits of: {}", headwatch_model::text::some_of(&names))
+            }),
+        )
+        .fix(fix)
+}
+
+pub fn closed(case: &Case, context: Context) -> Verdict {
+    let (job, name) = (&case.job, &case.job.base.partitions);
+    let state = if job.reason == "PartitionDown" { "DOWN" } else { "INACTIVE" };
+    // A closed queue's nodes all give the closing as their reason, which adds nothing.
+    let mut faults = node::faults(&nodes_in_the_way(case, context.facts), context, context.facts.now);
+    faults.retain(|fault| fault.finding.kind.as_str().starts_with("fleet-"));
+    Verdict::new(
+        "partition-closed",
+        Who::Administrator,
+        format!("Job {} waits because partition {name} is {state}.", job.id),
+    )
+    .fix("Ask the administrators when it will open again, or use a partition that `sinfo -s` shows as up.")
+    .behind(faults)
+}
+
+/// `key` is what follows "Allow" and "Deny" in a partition's record.
+pub fn barred(job: &Job, facts: &Facts, noun: &str, value: &str, key: &str) -> Verdict {
+    let (id, name) = (job.id, job.base.partitions.split(',').next().unwrap_or_default());
+    let list = |verb| {
+        Some(format!(
+            "Partition {name} has {verb}{key}={}",
+            facts.partition(name)?.get(&format!("{verb}{key}"))?
+        ))
+    };
+    let associations = format!("`sacctmgr show associations user={}`", in_command(&job.user, "USER"));
+    let fix = format!(
+        "Submit it again with another {noun}, or ask an administrator for this one. {associations} lists what its owner may use."
+    );
+    let its = format!("its {noun} {value}");
+    if job.reason.starts_with("Invalid") {
+        let summary = format!(
+            "Job {id} cannot start: {} was removed, or its owner may no longer use it.",
+            its.trim_end()
+        );
+        return Verdict::new("association-removed", Who::Administrator, summary).fix(fix);
+    }
+    Verdict::new(
+        "partition-barred",
+        Who::Administrator,
+        format!("Job {id} cannot start: partition {name} does not admit {its}."),
+    )
+    .maybe(list("Deny").or_else(|| list("Allow")))
+    .fix(fix)
+}

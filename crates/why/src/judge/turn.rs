@@ -1,0 +1,156 @@
+//! A job that nothing stops but the jobs before it.
+
+use headwatch_model::slurm::NodeState;
+use headwatch_model::text;
+use headwatch_slurm::parse::records::Record;
+use headwatch_slurm::parse::values::{leading, task_count};
+
+use super::fit::Nodes;
+use super::pending::BRIEF_SECONDS;
+use super::verdict::Verdict;
+use super::words::moment;
+use crate::Who;
+use crate::facts::Facts;
+use crate::parse::job::{Job, Queued};
+use crate::parse::reason::Reason;
+
+/// The jobs that compete for the job's partitions, with each task of an array counted.
+struct Place<'a> {
+    ahead: u64,
+    all: u64,
+    first: Option<&'a Queued>,
+}
+
+fn place<'a>(job: &Job, queue: &'a [Queued]) -> Place<'a> {
+    let shares = |other: &Queued| {
+        other.partitions.split(',').any(|its| job.base.partitions.split(',').any(|name| name == its))
+    };
+    let rivals = queue
+        .iter()
+        .filter(|other| matches!(other.waits_for, Some(Reason::Turn | Reason::Nodes | Reason::Reservation)));
+    // Between equal priorities, the older job goes first.
+    let rank = |other: &Queued| (std::cmp::Reverse(other.priority), other.family);
+    let own = (std::cmp::Reverse(job.base.priority), job.id.job);
+    let mut place = Place { ahead: 0, all: 0, first: None };
+    for other in rivals.filter(|other| shares(other)) {
+        let tasks = u64::from(task_count(&other.tasks));
+        place.all += tasks;
+        if rank(other) < own {
+            place.ahead += tasks;
+            place.first = place.first.into_iter().chain([other]).min_by_key(|it| rank(it));
+        }
+    }
+    place
+}
+
+/// The partitions that share the job's nodes, and whose jobs go first.
+fn higher_partitions<'a>(job: &Job, usable: &Nodes, facts: &'a Facts) -> Vec<&'a str> {
+    let tier = |record: &Record| record.get("PriorityTier").and_then(leading::<u32>);
+    let own = job.base.partitions.split(',').filter_map(|name| tier(&facts.partition(name)?)).max();
+    let higher = facts
+        .partitions
+        .iter()
+        .flat_map(|listing| listing.records())
+        .filter(|it| own.is_some() && tier(it) > own);
+    higher
+        .filter_map(|it| it.get("PartitionName"))
+        .filter(|name| usable.iter().any(|(_, node)| node.is_in(name)))
+        .collect()
+}
+
+/// `nodes` are the suitable ones: those with room now, those that are usable, and the rest.
+pub fn judge(job: &Job, nodes: Option<[&Nodes; 3]>, facts: &Facts) -> Verdict {
+    let (id, partitions) = (job.id, &job.base.partitions);
+    let place = facts.queue.as_deref().filter(|_| !facts.jobs_are_private).map(|queue| place(job, queue));
+    let higher = nodes.map(|[_, usable, _]| higher_partitions(job, usable, facts)).unwrap_or_default();
+    let ahead = place.as_ref().map(|place| place.ahead);
+    let waits = |cause, why: String| Verdict::new(cause, Who::Nobody, format!("Job {id} {why}."));
+    let sooner = "Wait. A short, realistic --time lets Slurm fit it into a gap sooner.";
+    let verdict = match job.reason.as_str() {
+        "None" | "SchedDefer" if ahead.is_none_or(|ahead| ahead == 0) => {
+            let is_late = job.base.eligible.is_some_and(|since| facts.now - since > BRIEF_SECONDS);
+            let who = if is_late { Who::Administrator } else { Who::Nobody };
+            Verdict::new("not-yet-examined", who, format!("The scheduler has not looked at job {id} yet."))
+                .fix("That takes up to a minute. If it lasts, `sdiag` shows whether the scheduler's cycles run and reach the end of the queue.")
+        }
+        reason if reason.starts_with("Nodes required") && !higher.is_empty() => waits(
+            "higher-partition",
+            format!("waits because its nodes go first to the jobs of partition {}", text::some_of(&higher)),
+        )
+        .likely()
+        .fix(sooner),
+        reason if job.waits_for() == Some(Reason::Nodes) && !reason.starts_with("Nodes required") => {
+            Verdict::unknown(
+                format!(
+                    "Slurm finds no nodes for job {id}, and headwatch sees none that is down, reserved or unfit."
+                ),
+                &format!(
+                    "Slurm's reason may be a minute old, so ask again. Otherwise compare `scontrol show job {id}` with \
+                 `scontrol show nodes`: headwatch does not weigh sockets, cores, threads or counted features."
+                ),
+            )
+        }
+        "Reservation" => {
+            waits("reservation-full", format!("waits for room in its reservation {}", job.reservation))
+                .fix(sooner)
+        }
+        _ => match ahead {
+            Some(ahead @ 1..) => waits(
+                "queued",
+                format!("waits its turn behind {} in partition {partitions}", text::count(ahead, "job")),
+            ),
+            None if job.reason == "Priority" => {
+                waits("queued", format!("waits its turn in partition {partitions}"))
+            }
+            _ => waits(
+                "nodes-busy",
+                format!("is next in partition {partitions}, and waits for running jobs to free its nodes"),
+            ),
+        }
+        .fix(sooner),
+    };
+    let rank = match &place {
+        Some(Place { ahead, all, first }) => {
+            let first = first.map(|it| format!("; the first is job {}, with {}", it.family, it.priority));
+            format!(
+                "It is number {} of {} waiting, with priority {}{}",
+                ahead + 1,
+                all.max(&(ahead + 1)),
+                job.base.priority,
+                first.unwrap_or_default()
+            )
+        }
+        None if facts.jobs_are_private => {
+            "Its place in the queue is unknown, because Slurm hides other people's jobs (PrivateData)".into()
+        }
+        None => "Its place in the queue is unknown".into(),
+    };
+    verdict.evidence(rank).maybe(nodes.map(|nodes| room(job, nodes))).evidence(forecast(job, facts.now))
+}
+
+fn room(job: &Job, [with_room, usable, unusable]: [&Nodes; 3]) -> String {
+    let booting = usable.iter().filter(|(_, node)| node.base.state.any(NodeState::WAKING)).count();
+    let others = [(booting, "booting"), (unusable.len(), "out of service")]
+        .into_iter()
+        .filter(|(count, _)| *count > 0);
+    format!(
+        "It needs {} and {}. Nodes that suit it: {}; with room now: {}{}",
+        text::count(job.node_count(), "node"),
+        text::count(job.base.cpus.unwrap_or(1), "CPU"),
+        usable.len() + unusable.len(),
+        with_room.len(),
+        String::from_iter(others.map(|(count, state)| format!("; {state}: {count}")))
+    )
+}
+
+fn forecast(job: &Job, now: i64) -> String {
+    let nodes =
+        if job.planned_nodes.is_empty() { String::new() } else { format!(" on {}", job.planned_nodes) };
+    match job.base.start.filter(|start| *start > now) {
+        Some(start) => format!(
+            "Slurm expects to start it{nodes} at {}, or sooner if other jobs end early",
+            moment(start, now)
+        ),
+        None => "Slurm has no estimate of its start yet".into(),
+    }
+}

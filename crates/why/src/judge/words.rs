@@ -1,0 +1,52 @@
+//! Times, sizes and names, as answers spell them.
+
+use std::time::Duration;
+
+use headwatch_model::slurm::hostlist;
+use headwatch_model::text;
+use jiff::Timestamp;
+
+pub fn timestamp(seconds: i64) -> Timestamp {
+    Timestamp::from_second(seconds).unwrap_or_default()
+}
+
+/// "2026-01-31 12:00 UTC (in 3 h)".
+pub fn moment(time: i64, now: i64) -> String {
+    let apart = text::duration(Duration::from_secs(time.abs_diff(now)));
+    let apart = if time > now { format!("in {apart}") } else { format!("{apart} ago") };
+    format!("{} ({apart})", timestamp(time).strftime("%Y-%m-%d %H:%M UTC"))
+}
+
+/// As `--time` takes it. Limits are compared, so nothing is rounded.
+pub fn clock(seconds: i64) -> String {
+    let seconds = seconds.max(0);
+    let days = if seconds < 86_400 { String::new() } else { format!("{}-", seconds / 86_400) };
+    format!("{days}{:02}:{:02}:{:02}", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60)
+}
+
+pub fn memory(mib: u64) -> String {
+    if mib > 0 && mib.is_multiple_of(1024) { format!("{} GiB", mib / 1024) } else { format!("{mib} MiB") }
+}
+
+/// So much of a trackable resource.
+pub fn amount(figure: u64, resource: &str) -> String {
+    match resource {
+        "cpu" => text::count(figure, "CPU"),
+        "gres/gpu" | "gpu" => text::count(figure, "GPU"),
+        "node" | "job" => text::count(figure, resource),
+        "mem" => format!("{} of memory", memory(figure)),
+        "time" => clock(i64::try_from(figure).unwrap_or(i64::MAX)),
+        _ => format!("{figure} of {resource}"),
+    }
+}
+
+pub fn names(list: &str) -> Vec<String> {
+    hostlist::expand(list).unwrap_or_default()
+}
+
+/// A name that goes into a command, or `placeholder` if a shell would make something of it.
+pub fn in_command<'a>(name: &'a str, placeholder: &'a str) -> &'a str {
+    let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if is_plain { name } else { placeholder }
+}

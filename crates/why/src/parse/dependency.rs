@@ -1,0 +1,29 @@
+//! A job's dependencies, such as "afterok:2(unfulfilled),afterany:3_*(failed)".
+
+use crate::JobId;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Term {
+    pub kind: String,
+    /// `None` for a singleton, which waits for its owner's other jobs of the same name.
+    pub on: Option<JobId>,
+    pub failed: bool,
+}
+
+/// Slurm drops each term once it is met.
+pub fn terms(text: &str) -> impl Iterator<Item = Term> {
+    text.split([',', '?']).filter_map(|term| {
+        let (term, state) = term.split_once('(').unwrap_or((term, ""));
+        let (kind, on) = match term.split_once(':') {
+            // "after:5+10" waits until ten minutes after job 5 began.
+            Some((kind, job)) => (kind, Some(JobId::parse(job.split('+').next()?)?)),
+            None => (Some(term).filter(|term| *term == "singleton")?, None),
+        };
+        (kind.len() < 32).then(|| Term { kind: kind.into(), on, failed: state.starts_with("failed") })
+    })
+}
+
+/// Whether one term is enough.
+pub fn is_choice(text: &str) -> bool {
+    text.contains('?')
+}

@@ -1,0 +1,79 @@
+//! What slurmctld's log says about the start and the end of a job.
+
+use headwatch_model::text::clipped;
+use headwatch_slurm::parse::values::leading;
+
+use super::job::Job;
+use crate::JobId;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum JobEvent {
+    Started { nodes: String },
+    NodeFailed { node: String, requeued: bool },
+    TimeLimit,
+    OutOfMemory,
+    Exited(u32),
+    Signalled(u32),
+    Cancelled { uid: Option<u32> },
+    Preempted,
+}
+
+/// The job as "41_7(48)" names it, its own number, and what happened. The words before the id must be
+/// Slurm's own, since a node's reason can hold anything.
+pub fn event(message: &str) -> Option<(JobId, u64, JobEvent)> {
+    let (before, rest) = message.split_once("JobId=")?;
+    let (name, after) = rest.split_once(' ').unwrap_or((rest, ""));
+    let (id, number) = name.split_once('(').unwrap_or((name, name));
+    let word_after = |words| Some(clipped(after.split_once(words)?.1.split(' ').next()?, 4096));
+    let event = match before.trim_end() {
+        "sched: Allocate" | "sched: _slurm_rpc_allocate_resources" => {
+            JobEvent::Started { nodes: word_after("NodeList=").filter(|nodes| nodes != "(null)")? }
+        }
+        "sched/backfill: _start_job: Started" | "backfill: Started" => {
+            JobEvent::Started { nodes: word_after(" on ")? }
+        }
+        "Killing" => JobEvent::NodeFailed { node: word_after("on failed node ")?, requeued: false },
+        "requeue job" => JobEvent::NodeFailed { node: word_after("failure of node ")?, requeued: true },
+        "Batch" => JobEvent::NodeFailed { node: word_after("from batch node ")?, requeued: true },
+        "Time limit exhausted for" => JobEvent::TimeLimit,
+        "preempted" => JobEvent::Preempted,
+        "_slurm_rpc_kill_job: REQUEST_KILL_JOB" => {
+            JobEvent::Cancelled { uid: word_after("uid ").and_then(|uid| leading(&uid)) }
+        }
+        "_job_complete:" => match after.split_once(' ')? {
+            ("OOM", _) => JobEvent::OutOfMemory,
+            ("WEXITSTATUS", code) => JobEvent::Exited(leading(code)?),
+            ("WTERMSIG", signal) => JobEvent::Signalled(leading(signal)?),
+            _ => return None,
+        },
+        _ => return None,
+    };
+    Some((JobId::parse(id)?, leading(number)?, event))
+}
+
+/// Brings a job that only the log remembers up to date.
+pub fn apply(job: &mut Job, time: i64, event: &JobEvent) {
+    let state = match event {
+        JobEvent::Started { nodes } => {
+            (job.base.start, job.base.end, job.base.node_list) = (Some(time), None, nodes.as_str().into());
+            return job.state.clear();
+        }
+        // The first end is the cause. A job that is killed for its time also exits with a signal.
+        _ if !job.state.is_empty() => return,
+        JobEvent::NodeFailed { .. } => "NODE_FAIL",
+        JobEvent::TimeLimit => "TIMEOUT",
+        JobEvent::OutOfMemory => "OUT_OF_MEMORY",
+        JobEvent::Preempted => "PREEMPTED",
+        JobEvent::Cancelled { .. } => "CANCELLED",
+        JobEvent::Exited(0) => "COMPLETED",
+        JobEvent::Exited(code) => {
+            job.exit_code = *code;
+            "FAILED"
+        }
+        JobEvent::Signalled(signal) => {
+            job.signal = *signal;
+            "FAILED"
+        }
+    };
+    (job.state, job.base.end) = (state.into(), Some(time));
+}
