@@ -33,7 +33,7 @@ impl<'a> Demand<'a> {
 }
 
 /// Understands "a&b" and "a|b". Counts and brackets ask different things of different nodes.
-fn has_features(features: &str, expression: &str) -> bool {
+pub fn has_features(features: &str, expression: &str) -> bool {
     let has = |wanted: &str| features.split(',').any(|feature| feature == wanted);
     match (expression.contains(['&', ',']), expression.contains('|')) {
         _ if expression.contains(['[', '(', '*', '!']) => true,
@@ -52,15 +52,15 @@ fn has_gres(offered: &str, wanted: &str) -> bool {
     alike.fold(0, |sum: u64, one| sum.saturating_add(one.count)) >= wanted.count
 }
 
-struct Gres<'a> {
-    name: &'a str,
-    model: Option<&'a str>,
-    count: u64,
+pub struct Gres<'a> {
+    pub name: &'a str,
+    pub model: Option<&'a str>,
+    pub count: u64,
 }
 
 impl<'a> Gres<'a> {
     /// From "gpu", "gpu:2", "gpu:a100:2" or "gpu=2".
-    fn new(text: &'a str) -> Self {
+    pub fn new(text: &'a str) -> Self {
         let counted = text.rsplit_once([':', '=']).and_then(|(rest, count)| Some((rest, amount(count)?)));
         let (rest, count) = counted.unwrap_or((text, 1));
         let mut parts = rest.split(':');

@@ -3,7 +3,7 @@
 mod arrays;
 mod controller;
 mod faults;
-mod fit;
+pub mod fit;
 mod load;
 mod topology;
 mod waiting;

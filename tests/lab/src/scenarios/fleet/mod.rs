@@ -1,6 +1,6 @@
 //! ParallelCluster's own control plane, and the health of a real slurmctld.
 
-mod control_plane;
+pub mod control_plane;
 mod controller;
 mod nodes;
 mod parallelcluster;
