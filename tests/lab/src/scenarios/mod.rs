@@ -177,7 +177,7 @@ pub const SUITES: &[Suite] = &[
     suite("rules-6.1", When::Always, Machine::Guest("6.1"), RULES),
     suite("faults-6.1", When::Always, Machine::Systemd("6.1"), FAULTS),
     suite("fleet", When::Always, Machine::Sandboxes, fleet::SCENARIOS),
-    suite("why", When::Always, Machine::Host, why::SCENARIOS),
+    suite("why", When::Always, Machine::Sandboxes, why::SCENARIOS),
     suite("pages-6.1", When::Always, Machine::Guest("6.1"), PAGES),
     suite("causes-6.1", When::Always, Machine::Guest("6.1"), CAUSES),
     suite("forecast-6.1", When::Always, Machine::Guest("6.1"), FORECAST),
