@@ -26,10 +26,10 @@ fn cause(Cause { finding, who }: &Cause) -> String {
         Who::Administrator => Some("An administrator"),
     };
     let is_unsure = finding.certainty != Certainty::Certain && finding.cause != "unknown";
-    let certainty = if is_unsure { format!(" ({})", finding.certainty) } else { String::new() };
+    let certainty = if is_unsure { format!("({}) ", finding.certainty) } else { String::new() };
     let rows =
         [row("Evidence", &finding.evidence), row("Who mends it", who), row("Next step", [&finding.fix])];
-    format!("{}{certainty}\n{}", finding.summary, rows.concat())
+    format!("{certainty}{}\n{}", finding.summary, rows.concat())
 }
 
 fn event(event: &Event) -> String {

@@ -73,7 +73,12 @@ impl Inquiry<'_> {
         }
         let is_live = !groups.is_empty();
         if !is_live {
-            self.read_accounting(id, &mut |job| groups.add(job));
+            // One that has not ended is hidden from the caller, or lost by the controller.
+            self.read_accounting(id, &mut |job| {
+                if job.has_ended() {
+                    groups.add(job)
+                }
+            });
         }
         let mut log = None;
         // The log does not say whose job it was, so it must not show one that Slurm hides.
@@ -89,7 +94,8 @@ impl Inquiry<'_> {
                     job.cancelled_by = accounted.cancelled_by;
                 });
             }
-            if job.restarts > 0 || job.has_ended() && job.state != "COMPLETED" {
+            let is_unsigned = job.state == "CANCELLED" && job.cancelled_by.is_none();
+            if job.restarts > 0 || job.state.ends_with("_FAIL") || is_unsigned {
                 let log = log.get_or_insert_with(|| self.read_job_log(id.job)).iter();
                 // A controller that lost its state gives the same numbers out again.
                 let since = job.submitted.filter(|_| job.restarts == 0).unwrap_or(0);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 
 use headwatch_logs::{Tail, site};
-use headwatch_model::slurm::NodeState;
+use headwatch_model::slurm::{NodeState, parallelcluster_queue};
 use headwatch_slurm::parse::log;
 use jiff::tz::TimeZone;
 
@@ -34,11 +34,11 @@ impl Inquiry<'_> {
         let _ = Tail::default().read(&file.with_added_extension("1"), left, &mut *each);
         match Tail::default().read(&file, LOOK_BACK, each) {
             Ok(()) => {}
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => self.note(format!(
-                "You may not read {path}. An administrator who asks on the head node may learn more"
-            )),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                self.note(format!("Only an administrator may read {path}"))
+            }
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                self.note(format!("{path} is not on this machine. The head node may have it"))
+                self.note(format!("{path} is not on this machine"))
             }
             Err(error) => self.note(format!("{path} could not be read: {error}")),
         }
@@ -72,7 +72,7 @@ impl Inquiry<'_> {
         self.read_controller_log(&mut |line| sieve.add(line));
         let mut lines = sieve.finish();
         let is_fleet_node = |name: &String| {
-            (name.contains("-st-") || name.contains("-dy-"))
+            parallelcluster_queue(name).is_some()
                 && self.facts.node(name).is_none_or(|node| node.base.state.any(NodeState::CLOUD))
         };
         if names.iter().any(is_fleet_node) {

@@ -19,9 +19,7 @@ use crate::{Answer, Subject, judge};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error(
-        "Slurm's controller does not answer, so nothing can start. `headwatch status` on the head node may say why. {0}"
-    )]
+    #[error("Slurm's controller does not answer ({0}). `headwatch status` on the head node may say why.")]
     Unreachable(String),
     #[error("{0}")]
     Failed(String),

@@ -115,18 +115,14 @@ pub(super) fn judge(case: &Case, context: Context) -> Verdict {
     let verdict = if term.failed {
         let first = through.last().unwrap_or(&id);
         let summary =
-            format!("Job {id} will never start: it depends ({}) on {name}, which {state}.", term.kind);
+            format!("Job {id} will never start: it depends on {name} ({}), which {state}.", term.kind);
         Verdict::new("dependency-failed", Who::User, summary).fix(format!(
             "Cancel it with `scancel {id}`, and submit the chain again. If the result of {name} is not needed, \
              `scontrol update jobid={first} dependency=` drops every dependency of job {first}."
         ))
     } else {
         let who = its.as_ref().map_or(Who::Nobody, |(verdict, _)| verdict.who);
-        let verdict = Verdict::new(
-            "dependency",
-            who,
-            format!("Job {id} waits ({}) for {name}, which {state}.", term.kind),
-        );
+        let verdict = Verdict::new("dependency", who, format!("Job {id} waits for {name}, which {state}."));
         if who == Who::Nobody { verdict } else { verdict.fix(format!("See to {name} first.")) }
     };
     verdict.evidence(stated).maybe(chain).behind(its.map(|(it, job)| it.into_causes(job)).unwrap_or_default())

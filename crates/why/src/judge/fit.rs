@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use headwatch_engine::slurm::fit::has_features;
 use headwatch_model::slurm::NodeState;
 use headwatch_model::text;
 
@@ -11,7 +12,7 @@ use crate::Who;
 use crate::facts::{Case, Facts};
 use crate::parse::job::Job;
 use crate::parse::node::Node;
-use crate::parse::resources::{gres, gres_count, has_features, tres};
+use crate::parse::resources::{gres, gres_count, tres};
 
 pub type Nodes<'a> = Vec<(&'a str, &'a Node)>;
 
@@ -23,7 +24,7 @@ pub struct Fit<'a> {
     /// Those that it asks for by name.
     pub required: Vec<String>,
     /// Whether Slurm showed every node of the partitions.
-    is_whole: bool,
+    pub is_whole: bool,
 }
 
 /// What a job asks of each node, or of all of them together.
@@ -58,17 +59,24 @@ fn of_each_node(job: &Job) -> Vec<Need<'_>> {
         ("mem", job.memory_per_node().unwrap_or(0)),
         ("temporary disk, in MiB", job.disk_mib),
     ];
-    // A job with GRES in all needs at least one on each of its nodes.
-    let generic = gres(&job.gres_per_node)
-        .map(|it| (it.name, it.count))
-        .chain(gres(&job.gres_per_job).map(|it| (it.name, 1)));
-    plain.into_iter().chain(generic).map(|(resource, least)| Need { resource, least }).collect()
+    plain
+        .into_iter()
+        .chain(gres(&job.gres_per_node))
+        .map(|(resource, least)| Need { resource, least })
+        .collect()
 }
 
 fn of_all_nodes(job: &Job) -> Vec<Need<'_>> {
     let plain = [("node", job.node_count()), ("cpu", job.base.cpus.map_or(1, u64::from))];
-    let generic = gres(&job.gres_per_job).map(|it| (it.name, it.count));
-    plain.into_iter().chain(generic).map(|(resource, least)| Need { resource, least }).collect()
+    plain
+        .into_iter()
+        .chain(gres(&job.gres_per_job))
+        .map(|(resource, least)| Need { resource, least })
+        .collect()
+}
+
+fn meets_constraint(job: &Job, features: &str) -> bool {
+    job.constraint.is_empty() || has_features(features, &job.constraint)
 }
 
 fn sum(nodes: &Nodes, figure: impl Fn(&Node) -> u64) -> u64 {
@@ -87,11 +95,15 @@ pub fn is_usable(node: &Node) -> bool {
 
 impl<'a> Fit<'a> {
     pub fn of(case: &Case, facts: &'a Facts) -> Option<Self> {
+        Self::within(&case.job.base.partitions, case, facts)
+    }
+
+    pub fn within(partitions: &str, case: &Case, facts: &'a Facts) -> Option<Self> {
         let job = &case.job;
         let mut candidates: Nodes =
             facts.nodes.as_ref()?.iter().map(|(name, node)| (name.as_str(), node)).collect();
-        candidates.retain(|(_, node)| node.is_in(&job.base.partitions));
-        let is_whole = job.base.partitions.split(',').all(|name| {
+        candidates.retain(|(_, node)| node.is_in(partitions));
+        let is_whole = partitions.split(',').all(|name| {
             let total = facts.partition(name).and_then(|it| it.get("TotalNodes")?.parse().ok());
             total.is_some_and(|total| candidates.iter().filter(|(_, node)| node.is_in(name)).count() >= total)
         });
@@ -104,8 +116,7 @@ impl<'a> Fit<'a> {
         });
         let needs = of_each_node(job);
         let suits = |(_, node): &&(&str, &Node)| {
-            needs.iter().all(|need| need.on(node) >= need.least)
-                && has_features(&job.constraint, &node.base.features)
+            needs.iter().all(|need| need.on(node) >= need.least) && meets_constraint(job, &node.base.features)
         };
         Some(Self {
             suitable: candidates.iter().filter(suits).copied().collect(),
@@ -149,7 +160,7 @@ impl<'a> Fit<'a> {
             );
         }
         let features = || self.candidates.iter().map(|(_, node)| &node.base.features);
-        if features().next().is_some() && !features().any(|its| has_features(&job.constraint, its)) {
+        if features().next().is_some() && !features().any(|its| meets_constraint(job, its)) {
             let offered =
                 BTreeSet::from_iter(features().flat_map(|its| its.split(',')).filter(|it| !it.is_empty()));
             let offered =

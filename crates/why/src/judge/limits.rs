@@ -4,7 +4,7 @@ use headwatch_slurm::parse::records::Record;
 use headwatch_slurm::parse::values::leading;
 
 use super::verdict::Verdict;
-use super::words::{amount, in_command};
+use super::words::{amount, figure, in_command};
 use crate::Who;
 use crate::facts::{Facts, Listing};
 use crate::parse::job::Job;
@@ -92,12 +92,20 @@ impl Limit<'_> {
         ["GrpTRESMins", "GrpWall"].contains(&self.key)
     }
 
-    fn spell(&self, figure: u64) -> String {
+    fn spell(&self, number: u64) -> String {
         match self.measure {
-            Measure::Wall => amount(figure.saturating_mul(60), "time"),
-            Measure::Minutes => format!("{figure} {}-minutes", self.resource),
-            Measure::PerNode => format!("{} on a node", amount(figure, self.resource)),
-            _ => amount(figure, self.resource),
+            Measure::Wall => figure(number.saturating_mul(60), "time"),
+            Measure::Minutes => format!("{number} {}-minutes", self.resource),
+            _ => figure(number, self.resource),
+        }
+    }
+
+    fn request(&self) -> String {
+        match self.measure {
+            Measure::Wall => amount(self.asked.saturating_mul(60), "time"),
+            Measure::Minutes => self.spell(self.asked),
+            Measure::PerNode => format!("{} on a node", amount(self.asked, self.resource)),
+            _ => amount(self.asked, self.resource),
         }
     }
 }
@@ -211,8 +219,7 @@ pub fn judge(job: &Job, facts: &Facts) -> Verdict {
 fn describe(job: &Job, limit: &Limit) -> Verdict {
     let (id, Limit { owner, key, .. }) = (job.id, limit);
     let [allowed, asked, used, excess] =
-        [limit.allowed, limit.asked, limit.used.unwrap_or(0), limit.excess()]
-            .map(|figure| limit.spell(figure));
+        [limit.allowed, limit.asked, limit.used.unwrap_or(0), limit.excess()].map(|it| limit.spell(it));
     let figures = format!("{key} of {owner} is {allowed}; used: {used}; this job: {asked}");
     if limit.is_budget() {
         let left = limit.spell(limit.allowed.saturating_sub(limit.used.unwrap_or(0)));
@@ -222,6 +229,7 @@ fn describe(job: &Job, limit: &Limit) -> Verdict {
             .fix("Ask an administrator for a larger budget. A shorter --time may fit in what is left, and past use may decay.");
     }
     if limit.can_never_be_met() {
+        let asked = limit.request();
         let apart = limit.spell(limit.asked.abs_diff(limit.allowed));
         let side =
             if limit.measure == Measure::Minimum { "less than the minimum" } else { "more than the limit" };

@@ -15,6 +15,7 @@ mod verdict;
 mod words;
 
 use headwatch_model::Settings;
+use headwatch_model::slurm::NodeState;
 use headwatch_model::text::printable;
 
 pub use groups::Groups;
@@ -109,7 +110,9 @@ pub fn nodes_in_the_way(case: &Case, facts: &Facts) -> Vec<String> {
     if turns_on_nodes(case) && case.job.waits_for().is_some() {
         let suitable = fit::Fit::of(case, facts).map(|fit| fit.suitable).unwrap_or_default();
         let is_closed = case.job.waits_for() == Some(Reason::PartitionClosed);
-        let troubled = suitable.into_iter().filter(|(_, node)| is_closed || !fit::is_usable(node));
+        let troubled = suitable.into_iter().filter(|(_, node)| {
+            if is_closed { node.base.state.any(NodeState::CLOUD) } else { !fit::is_usable(node) }
+        });
         names.extend(troubled.map(|(name, _)| name.to_owned()));
     } else if case.job.state == "CONFIGURING" {
         names.extend(words::names(&case.job.base.node_list));

@@ -24,6 +24,7 @@ const MOST_CAUSES: usize = 6;
 const FIRST_AND_LAST: usize = 200;
 /// A cloud node that failed this recently will probably fail again.
 const RECENT_SECONDS: i64 = 1800;
+const INPUT: &str = "the excerpt";
 const KIND: &str = "slurm-node-state";
 
 /// For `why NODE`.
@@ -51,7 +52,8 @@ pub fn faults(names: &[String], context: Context, time: i64) -> Vec<Cause> {
             && !is_a_fault(&reason, node, context);
         let is_recent = story.lines.last().is_some_and(|last| time - last.ms / 1000 < RECENT_SECONDS);
         let may_fail_again = node.base.state.any(NodeState::ASLEEP | NodeState::WAKING | NodeState::LEAVING);
-        if !is_decision {
+        // A node that ParallelCluster replaces after a drain can still fail to come back.
+        if !is_decision || reason != node.base.reason {
             records += &format!("{}\n", node.record);
             if !story.is_over || is_recent && (may_fail_again || time < facts.now) {
                 let (first, rest) = story.lines.split_at(story.lines.len().min(FIRST_AND_LAST));
@@ -109,12 +111,16 @@ fn explained<'a>(records: &str, lines: impl Iterator<Item = &'a String>, context
         return Vec::new();
     }
     let mut explainer = context.facts.catalogue.clone().map(Explainer::new).unwrap_or_default();
-    explainer.read("the logs", log.as_bytes(), |_| {});
-    explainer.read("scontrol", records.as_bytes(), |_| {});
+    explainer.read(INPUT, log.as_bytes(), |_| {});
+    explainer.read(INPUT, records.as_bytes(), |_| {});
     let findings = explainer.finish(context.settings).findings.into_iter();
-    let cause = |finding: Finding| Cause {
-        who: if finding.severity == Severity::Info { Who::Nobody } else { Who::Administrator },
-        finding,
+    let cause = |mut finding: Finding| {
+        // Nobody else has seen the excerpt, so the numbers of its lines are of no use.
+        finding.evidence.retain(|line| !line.starts_with(&format!("In {INPUT}, ")));
+        Cause {
+            who: if finding.severity == Severity::Info { Who::Nobody } else { Who::Administrator },
+            finding,
+        }
     };
     findings.filter(|finding| !finding.over && finding.kind != Kind::UNEXPLAINED_ERRORS).map(cause).collect()
 }

@@ -5,7 +5,7 @@ use headwatch_slurm::parse::values::{self, leading};
 
 use super::fit::Fit;
 use super::verdict::Verdict;
-use super::words::{amount, clock, in_command};
+use super::words::{amount, clock, figure, in_command};
 use super::{Context, node, nodes_in_the_way};
 use crate::Who;
 use crate::facts::{Case, Facts};
@@ -51,8 +51,8 @@ pub fn limit(case: &Case, facts: &Facts) -> Verdict {
     let found = facts.partition(name).map(|it| breaches(job, &it, facts)).unwrap_or_default();
     let describe = |Breach { key, resource, per, asked, limit }: &Breach| {
         let (bound, side) = if asked < limit { ("needs at least", "less") } else { ("allows", "more") };
-        let [asked_for, allowed, apart] =
-            [*asked, *limit, asked.abs_diff(*limit)].map(|it| amount(it, resource));
+        let (asked_for, [allowed, apart]) =
+            (amount(*asked, resource), [*limit, asked.abs_diff(*limit)].map(|it| figure(it, resource)));
         match *asked {
             u64::MAX => format!("has no time limit, and partition {name} allows {allowed} ({key})"),
             _ => format!(
@@ -75,7 +75,9 @@ pub fn limit(case: &Case, facts: &Facts) -> Verdict {
     let roomier = partitions.filter(|it| it.get("State") == Some("UP") && it.get("Hidden") != Some("YES"));
     let roomier =
         roomier.filter(|it| breaches(job, it, facts).is_empty()).filter_map(|it| it.get("PartitionName"));
-    let roomier = Some(Vec::from_iter(roomier)).filter(|names| !names.is_empty());
+    let has_nodes =
+        |name: &&str| Fit::within(name, case, facts).is_some_and(|fit| fit.is_enough(job, &fit.suitable));
+    let roomier = Some(Vec::from_iter(roomier.filter(has_nodes))).filter(|names| !names.is_empty());
     let fix = match first.key {
         "MaxTime" => format!(
             "If it can finish in that time, run `scontrol update jobid={id} timelimit={}`.",
@@ -85,11 +87,9 @@ pub fn limit(case: &Case, facts: &Facts) -> Verdict {
     };
     Verdict::new("partition-limit", Who::User, format!("Job {id} cannot start: it {}.", describe(first)))
         .maybe(others.iter().map(|breach| format!("It also {}", describe(breach))))
-        .maybe(
-            roomier.map(|names| {
-                format!("It is within the limits of: {}", headwatch_model::text::some_of(&names))
-            }),
-        )
+        .maybe(roomier.map(|names| {
+            format!("Partitions whose limits and nodes suit it: {}", headwatch_model::text::some_of(&names))
+        }))
         .fix(fix)
 }
 
@@ -106,6 +106,16 @@ pub fn closed(case: &Case, context: Context) -> Verdict {
     )
     .fix("Ask the administrators when it will open again, or use a partition that `sinfo -s` shows as up.")
     .behind(faults)
+}
+
+pub fn bars_account(job: &Job, facts: &Facts) -> bool {
+    let lists = |record: &Record, key| {
+        Some(record.get(key)?.split(',').any(|name| name == job.account || name == "ALL"))
+    };
+    let bars = |record: Record| {
+        lists(&record, "AllowAccounts") == Some(false) || lists(&record, "DenyAccounts") == Some(true)
+    };
+    job.base.partitions.split(',').all(|name| facts.partition(name).is_some_and(bars))
 }
 
 /// `key` is what follows "Allow" and "Deny" in a partition's record.

@@ -17,6 +17,10 @@ pub const BRIEF_SECONDS: i64 = 300;
 pub fn judge(reason: Reason, case: &Case, context: Context) -> Verdict {
     let (job, facts, id) = (&case.job, context.facts, case.job.id);
     let verdict = match reason {
+        // Slurm 24.11 gives no reason for this.
+        Reason::Turn if job.reason == "None" && partition::bars_account(job, facts) => {
+            partition::barred(job, facts, "account", &job.account, "Accounts").likely()
+        }
         Reason::Turn | Reason::Nodes | Reason::Reservation => placement::judge(case, context),
         Reason::Dependency => dependency::judge(case, context),
         Reason::Limit => limits::judge(job, facts),
@@ -38,7 +42,7 @@ pub fn judge(reason: Reason, case: &Case, context: Context) -> Verdict {
         Reason::HeldByAdministrator => Verdict::new(
             "held-by-administrator",
             Who::Administrator,
-            format!("An administrator holds job {id}."),
+            format!("Job {id} is held, and only an administrator may release it."),
         )
         .fix(format!(
             "Ask the administrators why. `scontrol show job {id}` shows any AdminComment that they left."

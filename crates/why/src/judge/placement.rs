@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use headwatch_engine::slurm::Surveyor;
-use headwatch_model::slurm::{self, Cluster, Wait};
+use headwatch_model::slurm::{self, Cluster, NodeState, Wait};
 use headwatch_model::text;
 use headwatch_model::tick::WaitCause;
 use headwatch_slurm::parse::records::Record;
@@ -17,6 +17,8 @@ use super::{Context, node, turn};
 use crate::Who;
 use crate::facts::{Case, Facts};
 use crate::parse::job::Job;
+use crate::parse::node::Node;
+use crate::parse::reason::Reason;
 
 pub struct Reservation<'a> {
     pub name: &'a str,
@@ -54,7 +56,16 @@ pub fn judge(case: &Case, context: Context) -> Verdict {
     if let Some(verdict) = own.first().and_then(|own| own_reservation(job, own, facts.now)) {
         return verdict;
     }
-    let Some(mut fit) = Fit::of(case, facts) else { return turn::judge(job, None, facts) };
+    let blames_nodes = job.waits_for() == Some(Reason::Nodes);
+    let Some(mut fit) = Fit::of(case, facts) else {
+        let summary = format!("Slurm finds no nodes for job {}, and their state could not be read.", job.id);
+        let next_step = "Ask again, or have an administrator ask if PrivateData hides the nodes.";
+        return if blames_nodes {
+            Verdict::unknown(summary, next_step)
+        } else {
+            turn::judge(job, None, facts)
+        };
+    };
     if let Some(lack) = fit.lack(job) {
         return lack;
     }
@@ -62,14 +73,24 @@ pub fn judge(case: &Case, context: Context) -> Verdict {
         fit.suitable.retain(|(name, _)| own.nodes.contains(*name));
     }
     let (usable, unusable): (Nodes, Nodes) = fit.suitable.iter().partition(|(_, node)| is_usable(node));
-    if !unusable.is_empty() && !fit.is_enough(job, &usable) {
+    if (fit.is_whole || blames_nodes) && !unusable.is_empty() && !fit.is_enough(job, &usable) {
         return unavailable(job, &usable, &unusable, context);
     }
     let with_room = Fit::with_room(job, &usable);
     let reserved = |nodes| reserved(job, &fit, nodes, &others, facts.now).filter(|_| own.is_empty());
-    (reserved(&usable).or_else(|| reserved(&with_room)))
-        .or_else(|| apart(job, &with_room, context))
-        .unwrap_or_else(|| turn::judge(job, Some([&with_room, &usable, &unusable]), facts))
+    if let Some(verdict) =
+        reserved(&usable).or_else(|| reserved(&with_room)).or_else(|| apart(job, &with_room, context))
+    {
+        return verdict;
+    }
+    let is_idle = |(_, node): &&(&str, &Node)| {
+        !node.base.state.any(NodeState::BUSY | NodeState::PLANNED) && !node.has_flag("COMPLETING")
+    };
+    let idle_suffice = fit.is_enough(job, &usable.iter().filter(is_idle).copied().collect());
+    turn::judge(job, Some(&turn::Pool { with_room, usable, unusable: unusable.len(), idle_suffice }), facts)
+        .maybe((!fit.is_whole).then(|| {
+            "The partition may have more nodes, which Slurm does not show while they are powered down".into()
+        }))
 }
 
 fn own_reservation(job: &Job, own: &Reservation, now: i64) -> Option<Verdict> {
@@ -134,11 +155,8 @@ fn reserved(job: &Job, fit: &Fit, nodes: &Nodes, reservations: &[Reservation], n
         blocking.name
     );
     let span = format!("It lasts from {} to {}", moment(blocking.start, now), moment(blocking.end, now));
-    let count = format!(
-        "It leaves {} of the {} that the job could use",
-        left.len(),
-        text::count(nodes.len(), "node")
-    );
+    let count =
+        format!("The job could use {}, and it leaves {}", text::count(nodes.len(), "node"), left.len());
     // A margin, since the job does not start the moment that it is changed.
     let fits = (blocking.start - now - 300) / 60 * 60;
     let verdict = if fits <= 0 {

@@ -192,7 +192,7 @@ fn failed(job: &Job) -> Verdict {
         0 => failed("exit-code", format!("failed by itself, with exit code {}", job.exit_code)),
         signal => failed("signal", format!("was ended by signal {signal}")),
     };
-    verdict
-        .maybe(hint.map(String::from))
-        .fix("Read the end of its output, which is slurm-JOB.out unless --output names another file.")
+    verdict.maybe(hint.map(String::from)).fix(format!(
+        "Read the end of its output, which is slurm-{id}.out unless --output names another file."
+    ))
 }

@@ -14,8 +14,13 @@ const QUIET_MS: i64 = 3_600_000;
 /// What a log says this soon after a job's end can still be about that.
 const AFTERMATH_SECONDS: i64 = 180;
 /// ParallelCluster writes these over whatever reason a node had.
-const OVERWRITING: [&str; 4] =
-    ["Static node maintenance", "Scheduler health check failed", "inactive partition", "stopping cluster"];
+const OVERWRITING: [&str; 5] = [
+    "Enabling node since",
+    "Static node maintenance",
+    "Scheduler health check failed",
+    "inactive partition",
+    "stopping cluster",
+];
 /// ParallelCluster's words, ours, and whether they mean trouble.
 const STEPS: [(&str, &str, bool); 10] = [
     ("Node bootstrap error", "ParallelCluster counted a failed boot", true),
@@ -39,6 +44,8 @@ pub struct Story<'a> {
 
 fn reason(line: &NodeLine) -> Option<&str> {
     match line.entry()? {
+        // A static node of ParallelCluster gives this one as it joins.
+        Entry::Reason { reason: "Node start up", .. } => None,
         Entry::Reason { reason, .. } | Entry::TooSmall { reason, .. } => Some(reason),
         _ => None,
     }

@@ -58,17 +58,25 @@ fn higher_partitions<'a>(job: &Job, usable: &Nodes, facts: &'a Facts) -> Vec<&'a
         .collect()
 }
 
-/// `nodes` are the suitable ones: those with room now, those that are usable, and the rest.
-pub fn judge(job: &Job, nodes: Option<[&Nodes; 3]>, facts: &Facts) -> Verdict {
+/// The nodes that suit a job.
+pub struct Pool<'a> {
+    pub with_room: Nodes<'a>,
+    pub usable: Nodes<'a>,
+    pub unusable: usize,
+    /// Those that run nothing, and that Slurm keeps for no other job, would be enough.
+    pub idle_suffice: bool,
+}
+
+pub fn judge(job: &Job, nodes: Option<&Pool>, facts: &Facts) -> Verdict {
     let (id, partitions) = (job.id, &job.base.partitions);
     let place = facts.queue.as_deref().filter(|_| !facts.jobs_are_private).map(|queue| place(job, queue));
-    let higher = nodes.map(|[_, usable, _]| higher_partitions(job, usable, facts)).unwrap_or_default();
+    let higher = nodes.map(|nodes| higher_partitions(job, &nodes.usable, facts)).unwrap_or_default();
     let ahead = place.as_ref().map(|place| place.ahead);
     let waits = |cause, why: String| Verdict::new(cause, Who::Nobody, format!("Job {id} {why}."));
     let sooner = "Wait. A short, realistic --time lets Slurm fit it into a gap sooner.";
+    let is_late = job.base.eligible.is_some_and(|since| facts.now - since > BRIEF_SECONDS);
     let verdict = match job.reason.as_str() {
         "None" | "SchedDefer" if ahead.is_none_or(|ahead| ahead == 0) => {
-            let is_late = job.base.eligible.is_some_and(|since| facts.now - since > BRIEF_SECONDS);
             let who = if is_late { Who::Administrator } else { Who::Nobody };
             Verdict::new("not-yet-examined", who, format!("The scheduler has not looked at job {id} yet."))
                 .fix("That takes up to a minute. If it lasts, `sdiag` shows whether the scheduler's cycles run and reach the end of the queue.")
@@ -79,17 +87,20 @@ pub fn judge(job: &Job, nodes: Option<[&Nodes; 3]>, facts: &Facts) -> Verdict {
         )
         .likely()
         .fix(sooner),
-        reason if job.waits_for() == Some(Reason::Nodes) && !reason.starts_with("Nodes required") => {
+        _ if nodes.is_some_and(|nodes| nodes.idle_suffice) && ahead == Some(0) && is_late => {
             Verdict::unknown(
-                format!(
-                    "Slurm finds no nodes for job {id}, and headwatch sees none that is down, reserved or unfit."
-                ),
+                format!("Job {id} waits although enough idle nodes suit it, and headwatch cannot tell why."),
                 &format!(
-                    "Slurm's reason may be a minute old, so ask again. Otherwise compare `scontrol show job {id}` with \
+                    "If they have only just become free, ask again in a minute. Otherwise compare `scontrol show job {id}` with \
                  `scontrol show nodes`: headwatch does not weigh sockets, cores, threads or counted features."
                 ),
             )
         }
+        _ if nodes.is_some_and(|nodes| nodes.idle_suffice) && ahead == Some(0) => waits(
+            "not-yet-examined",
+            "should start at the scheduler's next pass, since enough idle nodes suit it".into(),
+        )
+        .likely(),
         "Reservation" => {
             waits("reservation-full", format!("waits for room in its reservation {}", job.reservation))
                 .fix(sooner)
@@ -99,7 +110,7 @@ pub fn judge(job: &Job, nodes: Option<[&Nodes; 3]>, facts: &Facts) -> Verdict {
                 "queued",
                 format!("waits its turn behind {} in partition {partitions}", text::count(ahead, "job")),
             ),
-            None if job.reason == "Priority" => {
+            None if job.reason != "Resources" => {
                 waits("queued", format!("waits its turn in partition {partitions}"))
             }
             _ => waits(
@@ -128,16 +139,17 @@ pub fn judge(job: &Job, nodes: Option<[&Nodes; 3]>, facts: &Facts) -> Verdict {
     verdict.evidence(rank).maybe(nodes.map(|nodes| room(job, nodes))).evidence(forecast(job, facts.now))
 }
 
-fn room(job: &Job, [with_room, usable, unusable]: [&Nodes; 3]) -> String {
-    let booting = usable.iter().filter(|(_, node)| node.base.state.any(NodeState::WAKING)).count();
-    let others = [(booting, "booting"), (unusable.len(), "out of service")]
+fn room(job: &Job, Pool { with_room, usable, unusable, .. }: &Pool) -> String {
+    let [booting, planned] = [NodeState::WAKING, NodeState::PLANNED]
+        .map(|flag| usable.iter().filter(|(_, node)| node.base.state.any(flag)).count());
+    let others = [(booting, "booting"), (planned, "kept for a waiting job"), (*unusable, "out of service")]
         .into_iter()
         .filter(|(count, _)| *count > 0);
     format!(
         "It needs {} and {}. Nodes that suit it: {}; with room now: {}{}",
         text::count(job.node_count(), "node"),
         text::count(job.base.cpus.unwrap_or(1), "CPU"),
-        usable.len() + unusable.len(),
+        usable.len() + unusable,
         with_room.len(),
         String::from_iter(others.map(|(count, state)| format!("; {state}: {count}")))
     )

@@ -35,8 +35,17 @@ pub fn amount(figure: u64, resource: &str) -> String {
         "gres/gpu" | "gpu" => text::count(figure, "GPU"),
         "node" | "job" => text::count(figure, resource),
         "mem" => format!("{} of memory", memory(figure)),
-        "time" => clock(i64::try_from(figure).unwrap_or(i64::MAX)),
+        "time" => format!("a time limit of {}", self::figure(figure, resource)),
         _ => format!("{figure} of {resource}"),
+    }
+}
+
+/// Likewise, where the sentence has already named the resource.
+pub fn figure(figure: u64, resource: &str) -> String {
+    match resource {
+        "mem" => memory(figure),
+        "time" => clock(i64::try_from(figure).unwrap_or(i64::MAX)),
+        _ => amount(figure, resource),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::JobId;
 const SEPARATOR: char = '\x1f';
 /// These come before the daemon's own fields. None of them is text that a user is free to choose.
 const DETAILS: &str = "ArrayTaskID State UserName Account QOS tres-alloc MinCpus MinTmpDisk tres-per-node \
-                       tres-per-job Feature ReqNodes SchedNodes Reservation Licenses Dependency RestartCnt \
+                       tres-per-job tres-per-task Feature ReqNodes SchedNodes Reservation Licenses Dependency RestartCnt \
                        exit_code SubmitTime Reason";
 const BRIEF: &str = "JobID ArrayJobID ArrayTaskID StateCompact PriorityLong Partition Dependency Reason";
 pub const ACCOUNTED: &str =
@@ -35,6 +35,7 @@ pub struct Job {
     pub disk_mib: u64,
     pub gres_per_node: String,
     pub gres_per_job: String,
+    pub gres_per_task: String,
     pub constraint: String,
     pub required_nodes: String,
     pub planned_nodes: String,
@@ -74,7 +75,9 @@ impl Job {
             disk_mib: values::memory(&text()?).unwrap_or(0),
             gres_per_node: text()?,
             gres_per_job: text()?,
+            gres_per_task: text()?,
             constraint: text()?,
+
             required_nodes: text()?,
             planned_nodes: text()?,
             reservation: text()?,
@@ -83,9 +86,15 @@ impl Job {
             restarts: leading(&text()?).unwrap_or(0),
             ..Self::default()
         };
+        job.gres_per_node =
+            values::gres_of_each_node(&job.gres_per_node, [&*job.gres_per_job, &job.gres_per_task]);
         (job.exit_code, job.signal) = exit(&text()?);
         job.submitted = values::time(&text()?);
         job.reason = clipped(fields.next()?, 300);
+        // A dead node never reports that its clean-up is done, so the job's true end would stay hidden.
+        if job.state == "COMPLETING" && job.reason == "NodeDown" {
+            job.state = "NODE_FAIL".into();
+        }
         job.base = queue::job(fields.next()?)?;
         job.id = JobId { job: job.base.family(), task: job.base.array.and_then(|(_, task)| task) };
         Some(job)
