@@ -1,5 +1,37 @@
-//! `headwatch why`, on a real Slurm.
+//! `headwatch why`, on a real Slurm with accounting.
+
+mod ended;
+mod fleet;
+mod nodes;
+mod pending;
+mod site;
+mod speed;
+mod unseen;
 
 use super::Scenario;
+use crate::host::slurm::{self, Version};
 
-pub const SCENARIOS: &[Scenario] = &[];
+pub const SCENARIOS: &[Scenario] = &[
+    ("slurm_22_05", || slurm::with(Version::V22_05, |slurm| every_answer(slurm, Version::V22_05))),
+    ("slurm_24_11", || slurm::with(Version::V24_11, |slurm| every_answer(slurm, Version::V24_11))),
+    ("parallelcluster_replaces_nodes", fleet::replaces_nodes),
+    ("parallelcluster_closes_a_queue", fleet::closes_a_queue),
+];
+#[allow(dead_code)]
+pub const BENCHMARKS: &[Scenario] = &[("why_beside_squeue", speed::beside_squeue)];
+
+fn every_answer(slurm: &mut slurm::Slurm, version: Version) {
+    site::start(slurm);
+    let slow = site::submit("-t 1");
+    let reasons = pending::each_reason(version);
+    println!("{version:?}: {} pending reasons: {}", reasons.len(), Vec::from_iter(reasons).join("; "));
+    pending::dependencies();
+    pending::arrays();
+    nodes::a_drain();
+    nodes::a_failed_prolog();
+    nodes::cloud_nodes();
+    let failed = ended::each_end(&slow);
+    unseen::private_data(slurm);
+    unseen::forgotten_jobs(slurm, &failed, &slow);
+    unseen::no_controller(slurm);
+}
