@@ -10,3 +10,4 @@ mod machine;
 mod recordings;
 mod released;
 mod slurm;
+mod why;

@@ -9,6 +9,7 @@ pub mod recording;
 pub mod replies;
 pub mod settings;
 pub mod slurm;
+pub mod why;
 
 use std::fs;
 use std::io::Read;
@@ -33,7 +34,7 @@ pub struct Target {
     borrows: &'static [&'static str],
 }
 
-static TARGETS: [Target; 11] = [
+static TARGETS: [Target; 12] = [
     Target { name: "explain", check: explain::check, borrows: &["incidents", "samples"] },
     Target { name: "host", check: host::check, borrows: &[] },
     Target { name: "hostlist", check: slurm::check_hostlist, borrows: &[] },
@@ -45,6 +46,7 @@ static TARGETS: [Target; 11] = [
     Target { name: "settings", check: settings::check, borrows: &[] },
     Target { name: "signatures", check: logs::check_signatures, borrows: &[] },
     Target { name: "slurm", check: slurm::check, borrows: &["incidents", "samples"] },
+    Target { name: "why", check: why::check, borrows: &[] },
 ];
 
 impl Target {

@@ -1,0 +1,80 @@
+//! What `why` reads, through to its answers.
+
+use std::collections::BTreeSet;
+
+use headwatch_model::{Finding, Settings};
+use headwatch_slurm::parse::log;
+use headwatch_why::facts::{Case, Listing};
+use headwatch_why::judge::{self, Groups, dependency};
+use headwatch_why::parse::job::{Job, Queued};
+use headwatch_why::parse::job_log;
+use headwatch_why::parse::node::Node;
+use headwatch_why::parse::node_log::{Sieve, without_job_ids};
+use headwatch_why::{Answer, Facts, Subject};
+use jiff::tz::TimeZone;
+
+use crate::{assert_presentable, assert_printable};
+
+const MOST_ASKED: usize = 12;
+
+/// Each line goes to every parser. A `|` stands for squeue's separator.
+pub fn check(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let separated = text.replace('|', "\x1f");
+    let listing = || Some(Listing(text.lines().map(String::from).collect()));
+    let mut facts = Facts {
+        now: 1_800_000_000,
+        nodes: Some(text.lines().filter_map(Node::parse).collect()),
+        queue: Some(separated.lines().filter_map(Queued::parse).collect()),
+        partitions: listing(),
+        reservations: listing(),
+        licences: listing(),
+        limits: listing(),
+        ..Facts::default()
+    };
+    let names: BTreeSet<String> =
+        facts.nodes.iter().flat_map(|nodes| nodes.keys()).take(4).cloned().collect();
+    let zone = TimeZone::UTC;
+    for is_controllers in [true, false] {
+        let mut sieve = Sieve::new(&names, &zone, is_controllers);
+        text.lines().for_each(|line| sieve.add(&without_job_ids(line)));
+        facts.node_log.extend(sieve.finish());
+    }
+    facts.node_log.sort_by_key(|line| line.ms);
+    let settings = Settings::default();
+    for name in &names {
+        assert_safe(&judge::node(name, facts.node(name).unwrap(), &facts, &settings));
+    }
+
+    let logged =
+        text.lines().filter_map(log::dated).filter_map(|(time, line)| Some((time, job_log::event(line)?.2)));
+    let events = Vec::from_iter(logged);
+    let accounted = text.lines().filter_map(|line| Some(Job::from_sacct(line)?.0));
+    for job in separated.lines().filter_map(Job::from_squeue).chain(accounted).take(MOST_ASKED) {
+        let (id, mut groups) = (job.id, Groups::new(job.id));
+        groups.add(job);
+        let complete = |case: Case| {
+            let root = dependency::root(&case.job, facts.queue.as_deref().unwrap());
+            Case { root, events: events.clone(), ..case }
+        };
+        let cases = Vec::from_iter(groups.into_cases().into_iter().map(complete));
+        assert_safe(&judge::job(id, &cases, &facts, &settings));
+    }
+    // What is asked about becomes an argument of Slurm's commands.
+    for word in text.split_whitespace().take(MOST_ASKED) {
+        assert!(!matches!(word.parse(), Ok(Subject::Node(name)) if name.starts_with('-')));
+    }
+}
+
+fn assert_safe(answer: &Answer) {
+    let findings: Vec<Finding> = answer.findings.iter().map(|cause| cause.finding.clone()).collect();
+    assert_presentable(&findings);
+    let events = answer.history.iter().chain(&answer.first_reason).map(|event| &event.what);
+    events
+        .chain([&answer.subject, &answer.state])
+        .chain(&answer.slurm_reason)
+        .for_each(|it| assert_printable(it));
+    for command in findings.iter().flat_map(|finding| finding.fix.split('`').skip(1).step_by(2)) {
+        assert!(!command.contains(['$', ';', '&', '\\']), "not safe to paste: {command}");
+    }
+}

@@ -1,0 +1,96 @@
+//! `why`, where Slurm is absent, hangs or refuses. The lab asks it on a real Slurm.
+
+use headwatch_lab::assert_says;
+use serde_json::Value;
+
+use crate::machine::Machine;
+
+const NODE: &str = "NodeName=q-dy-c-1 CPUTot=2 State=DOWN+CLOUD+POWERED_DOWN Partitions=q NodeAddr=q-dy-c-1";
+
+fn why(machine: &Machine, arguments: &[&str]) -> (i32, String) {
+    machine.headwatch("[slurm]\ndeadline = '2s'").outcome(&[&["why"], arguments].concat())
+}
+
+#[track_caller]
+fn assert_cannot_say(machine: &Machine, subject: &str, words: &str) {
+    let (status, text) = why(machine, &[subject]);
+    assert_eq!(status, 2, "{text}");
+    assert_says(text, &[words]);
+}
+
+/// `script` answers whatever is not a question about the configuration.
+fn cluster(script: &str) -> Machine {
+    let machine = Machine::laptop();
+    let config = "echo SlurmctldLogFile = /var/log/slurmctld.log; echo PrivateData = none";
+    machine.slurm(&format!("#!/bin/sh\nif [ $2 = config ]; then {config}; else {script}; fi"));
+    machine
+}
+
+#[test]
+fn what_cannot_be_asked_or_answered_exits_2() {
+    assert_cannot_say(&Machine::laptop(), "41", "no scontrol on PATH");
+    assert_cannot_say(&Machine::laptop(), "n[1-2]", "the name of one node");
+    let machine = cluster("echo slurm_load_node error: Access/permission denied >&2; false");
+    assert_cannot_say(&machine, "n1", "permission denied");
+    assert_cannot_say(&machine, "41", "/var/log/slurmctld.log is not on this machine");
+    machine.program("squeue", "#!/bin/sh\necho something new");
+    assert_cannot_say(&machine, "41", "not understood");
+    machine.program("squeue", "#!/bin/sh\nsleep 600");
+    assert_cannot_say(&machine, "41", "Slurm's controller does not answer");
+}
+
+#[test]
+fn a_rotated_log_still_knows_of_an_out_of_memory_kill() {
+    let machine = cluster("true");
+    machine
+        .write("var/log/slurmctld.log", "[2026-01-31T13:00:00.000] _job_complete: JobId=410 WEXITSTATUS 0\n");
+    machine.write(
+        "var/log/slurmctld.log.1",
+        "[2026-01-31T12:00:00.000] sched: Allocate JobId=41_7(48) NodeList=n1 #CPUs=1 Partition=q
+[2026-01-31T12:05:00.000] _job_complete: JobId=41_7(48) OOM failure\n",
+    );
+    for subject in ["41", "41_7", "48"] {
+        let (status, text) = why(&machine, &[subject]);
+        assert_eq!(status, 1, "{text}");
+        assert_says(
+            text,
+            &["Job 41_7 was killed because it ran out of memory", "00:05:00 on n1", "The job's owner"],
+        );
+    }
+    assert_eq!(why(&machine, &["410"]).0, 0);
+    assert_cannot_say(&machine, "41_8", "Slurm shows no job 41_8");
+}
+
+/// When CreateFleet launches nothing, the node's reason says InsufficientInstanceCapacity whatever happened.
+#[test]
+fn ec2s_own_error_comes_before_the_nodes_reason() {
+    let reason = "(Code:InsufficientInstanceCapacity)Failure when resuming nodes";
+    let machine = cluster(&format!("echo '{NODE} Reason={reason}'"));
+    let line = |time, level, text| {
+        format!("2026-01-31 {time},000 - 7 - [slurm_plugin.resume:_resume] - {level} - {text}\n")
+    };
+    let log = [
+        line(
+            "09:00:00",
+            "ERROR",
+            "Error in CreateFleet request (1a): InsufficientFreeAddressesInSubnet - Subnet is full",
+        ),
+        line(
+            "12:00:00",
+            "ERROR",
+            "Error in CreateFleet request (2b): VcpuLimitExceeded - You have requested more",
+        ),
+        line(
+            "12:00:01",
+            "ERROR",
+            "Failed to launch following nodes, setting nodes to DOWN: (x1) ['q-dy-c-1']",
+        ),
+    ];
+    machine.write("var/log/parallelcluster/slurm_resume.log", &log.concat());
+    let (status, text) = why(&machine, &["--json", "q-dy-c-1"]);
+    let answer: Value = serde_json::from_str(&text).unwrap();
+    assert_eq!((status, &answer["version"]), (1, &1.into()));
+    assert_says(&answer["findings"][0]["summary"], &["vCPU quota"]);
+    assert_says(&answer["unchecked"], &["/var/log/slurmctld.log", "clustermgtd"]);
+    assert!(!text.contains("IP address"), "{text}");
+}
