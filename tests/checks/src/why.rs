@@ -50,7 +50,12 @@ pub fn check(bytes: &[u8]) {
         text.lines().filter_map(log::dated).filter_map(|(time, line)| Some((time, job_log::event(line)?.2)));
     let events = Vec::from_iter(logged);
     let accounted = text.lines().filter_map(|line| Some(Job::from_sacct(line)?.0));
-    for job in separated.lines().filter_map(Job::from_squeue).chain(accounted).take(MOST_ASKED) {
+    for job in separated
+        .lines()
+        .filter_map(|line| Job::from_squeue(line).or(Job::from_outline(line)))
+        .chain(accounted)
+        .take(MOST_ASKED)
+    {
         let (id, mut groups) = (job.id, Groups::new(job.id));
         groups.add(job);
         let complete = |case: Case| {

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use headwatch_model::slurm::hostlist;
 use headwatch_slurm::live;
 use headwatch_slurm::parse::records::{self, Record};
 use headwatch_slurm::parse::values::leading;
@@ -30,7 +29,7 @@ impl Inquiry<'_> {
             if case.job.waits_for() == Some(Reason::Dependency) {
                 case.root = self.find_root(&case.job);
             }
-            nodes.extend(match &mut case.root {
+            nodes.extend(match &case.root {
                 Some(Root { case: Some(root), .. }) => self.surround(root),
                 _ => self.surround(case),
             });
@@ -55,22 +54,34 @@ impl Inquiry<'_> {
         self.facts.setting("AccountingStorageType").contains("slurmdbd")
     }
 
-    /// One case for each way in which the job, or the tasks of the array, fare.
-    fn find(&mut self, id: JobId) -> Result<Vec<Case>, Error> {
-        let (mut groups, mut unread) = (Groups::new(id), false);
-        // The whole array is asked for, since only that shows its throttle.
-        let arguments = ["-a", "-h", "-t", "all", "-j", &id.job.to_string(), "-O", &Job::format()];
-        let listed = self.run("squeue", &arguments, &mut |line| match Job::from_squeue(line) {
-            Some(job) => groups.add(job),
-            None => unread = true,
+    /// Gives each record of a job or an array that the controller shows.
+    fn list(
+        &mut self,
+        selector: &str,
+        [flag, format]: [&str; 2],
+        parse: fn(&str) -> Option<Job>,
+        each: &mut dyn FnMut(Job),
+    ) -> Result<(), Error> {
+        let (mut lines, mut understood) = (0, 0);
+        let arguments = ["-a", "-h", "-t", "all", "-S", "i", "-j", selector, flag, format];
+        let listed = self.run("squeue", &arguments, &mut |line| {
+            lines += 1;
+            understood += parse(line).map(&mut *each).iter().count();
         });
         match listed {
-            Err(live::Error::Failed(complaint)) if complaint.contains("Invalid job id") => {}
-            Ok(()) if unread && groups.is_empty() => {
-                return Err(Error::Failed("squeue's output is not understood".into()));
+            Err(live::Error::Failed(complaint)) if complaint.contains("Invalid job id") => Ok(()),
+            Ok(()) if lines > 0 && understood == 0 => {
+                Err(Error::Failed("squeue's output is not understood".into()))
             }
-            other => other?,
+            other => Ok(other?),
         }
+    }
+
+    /// One case for each way in which the job, or the tasks of the array, fare.
+    fn find(&mut self, id: JobId) -> Result<Vec<Case>, Error> {
+        let mut groups = Groups::new(id);
+        // The whole array is asked for, since only that shows its throttle.
+        self.list(&id.job.to_string(), ["-o", job::OUTLINE], Job::from_outline, &mut |job| groups.add(job))?;
         let is_live = !groups.is_empty();
         if !is_live {
             // One that has not ended is hidden from the caller, or lost by the controller.
@@ -87,6 +98,12 @@ impl Inquiry<'_> {
         }
         let mut cases = groups.into_cases();
         for Case { job, events, .. } in cases.iter_mut().take(judge::MOST_CASES) {
+            if is_live {
+                let (id, excluded_nodes) = (job.id, job.excluded_nodes.clone());
+                self.list(&job.selector(), ["-O", &Job::format()], Job::from_squeue, &mut |whole| {
+                    *job = Job { id, excluded_nodes: excluded_nodes.clone(), ..whole }
+                })?;
+            }
             if job.has_ended() && is_live && self.has_accounting() {
                 self.read_accounting(job.id, &mut |accounted| {
                     job.add_step(&accounted);
@@ -164,7 +181,7 @@ impl Inquiry<'_> {
     }
 
     /// Reads what the job's state and reason point at. Returns the nodes whose history matters.
-    fn surround(&mut self, case: &mut Case) -> Vec<String> {
+    fn surround(&mut self, case: &Case) -> Vec<String> {
         let reason = case.job.waits_for();
         if reason.is_some() && self.facts.partitions.is_none() {
             self.facts.partitions = self.listing("partitions");
@@ -173,7 +190,7 @@ impl Inquiry<'_> {
             Some(Reason::Limit) => self.read_limits(&case.job),
             Some(Reason::Licences) => self.facts.licences = self.listing("licenses"),
             Some(Reason::Turn | Reason::Nodes | Reason::Reservation) => {
-                self.read_placement(case);
+                self.read_placement();
                 if case.job.reason != "BadConstraints" {
                     self.read_queue();
                 }
@@ -186,13 +203,8 @@ impl Inquiry<'_> {
         judge::nodes_in_the_way(case, &self.facts).into_iter().take(MOST_NODES_TRACED).collect()
     }
 
-    fn read_placement(&mut self, case: &mut Case) {
+    fn read_placement(&mut self) {
         self.facts.reservations = self.listing("reservations");
-        // `-O` has no name for this field.
-        let arguments = ["-a", "-h", "-j", &case.job.id.to_string(), "-t", "PD", "-o", "%x"];
-        self.try_run("The excluded nodes", "squeue", &arguments, &mut |line| {
-            case.excluded_nodes = hostlist::expand(line).unwrap_or_default()
-        });
         if self.facts.setting("TopologyPlugin").contains("tree") {
             let switches =
                 |lines: Listing| lines.0.iter().filter_map(|line| records::switch(line).ok()?).collect();

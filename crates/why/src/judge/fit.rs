@@ -107,13 +107,12 @@ impl<'a> Fit<'a> {
             let total = facts.partition(name).and_then(|it| it.get("TotalNodes")?.parse().ok());
             total.is_some_and(|total| candidates.iter().filter(|(_, node)| node.is_in(name)).count() >= total)
         });
-        let (required, excluded) =
-            (names(&job.required_nodes), HashSet::<&String>::from_iter(&case.excluded_nodes));
-        let named = HashSet::<&String>::from_iter(&required);
+        let [required, excluded] = [&job.required_nodes, &job.excluded_nodes].map(|list| names(list));
+        let [named, excluded] =
+            [&required, &excluded].map(|names| HashSet::<&str>::from_iter(names.iter().map(String::as_str)));
         let takes_only_those = required.len() as u64 >= job.node_count();
-        candidates.retain(|(name, _)| {
-            !excluded.contains(&name.to_string()) && (!takes_only_those || named.contains(&name.to_string()))
-        });
+        candidates
+            .retain(|(name, _)| !excluded.contains(name) && (!takes_only_those || named.contains(name)));
         let needs = of_each_node(job);
         let suits = |(_, node): &&(&str, &Node)| {
             needs.iter().all(|need| need.on(node) >= need.least) && meets_constraint(job, &node.base.features)

@@ -14,7 +14,11 @@ const SEPARATOR: char = '\x1f';
 const DETAILS: &str = "ArrayTaskID State UserName Account QOS tres-alloc MinCpus MinTmpDisk tres-per-node \
                        tres-per-job tres-per-task Feature ReqNodes SchedNodes Reservation Licenses Dependency RestartCnt \
                        exit_code SubmitTime Reason";
+
 const BRIEF: &str = "JobID ArrayJobID ArrayTaskID StateCompact PriorityLong Partition Dependency Reason";
+/// For `squeue -o`, which alone can print the excluded nodes. An array can have as many records as the
+/// whole queue, and squeue is slow to print many fields of each.
+pub const OUTLINE: &str = "%A\x1f%F\x1f%K\x1f%T\x1f%x\x1f%r";
 pub const ACCOUNTED: &str =
     "JobID,JobIDRaw,State,ExitCode,Submit,Start,End,Timelimit,ReqTRES,MaxRSS,NodeList,Partition";
 
@@ -38,6 +42,7 @@ pub struct Job {
     pub gres_per_task: String,
     pub constraint: String,
     pub required_nodes: String,
+    pub excluded_nodes: String,
     pub planned_nodes: String,
     pub reservation: String,
     pub licences: String,
@@ -59,6 +64,27 @@ fn format(fields: &str) -> String {
 impl Job {
     pub fn format() -> String {
         format!("{},{}", format(DETAILS), queue::format())
+    }
+
+    pub fn from_outline(line: &str) -> Option<Self> {
+        let mut fields = line.split(SEPARATOR);
+        let mut next = || fields.next();
+        let (number, family, tasks) = (leading(next()?)?, leading(next()?)?, present(next()?));
+        Some(Self {
+            id: JobId { job: family, task: tasks.parse().ok() },
+            base: slurm::Job { id: number, count: values::task_count(tasks), ..slurm::Job::default() },
+            tasks: tasks.into(),
+            state: clipped(next()?, 32),
+            excluded_nodes: next()?.into(),
+            reason: clipped(next()?, 300),
+            ..Self::default()
+        })
+    }
+
+    /// What to give `squeue -j` for this record alone. An array's own number would bring every task.
+    pub fn selector(&self) -> String {
+        let task = self.id.task.or(leading(&self.tasks)).filter(|_| self.base.id == self.id.job);
+        JobId { job: self.base.id, task }.to_string()
     }
 
     pub fn from_squeue(line: &str) -> Option<Self> {

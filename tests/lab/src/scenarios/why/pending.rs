@@ -54,6 +54,7 @@ const OTHERS: &[(&str, &str, &str, &str)] = &[
     ("Resources|ReqNodeNotAvail", "-p booked", "reservation-ahead user", "timelimit=02:5"),
     ("Reservation", "-p booked --reservation=course -t 5", "reservation-not-begun nobody", "(in 3 h)"),
     ("ReqNodeNotAvail", "-p drained -w n5", "nodes-unavailable administrator", "by root: \\\"new fan"),
+    ("Priority|Resources|Nodes required|ReqNodeNotAvail", "-p small -x n1", "nodes-busy nobody", "Nodes that suit it: 1;"),
     ("Nodes required", "-p drained", "nodes-unavailable administrator", "0 can take jobs and 1 cannot"),
 ];
 
