@@ -35,13 +35,17 @@ fn why_once_it_says(subject: &str, words: &str) -> Value {
 pub fn replaces_nodes() {
     with(Plan { static_nodes: 1, dynamic_nodes: 2, nodes_boot: false, ..SOUND }, |plane| {
         let booting = why_once_it_says("q-st-c-1", "It was given an instance");
-        assert_answer(&booting, "booting nobody", &[&plane.running_instances()[0]]);
+        let instance = wait_for("the instance", 60, || plane.running_instances().pop());
+        assert_answer(&booting, "booting nobody", &[&instance]);
 
         plane.nodes_boot = true;
         until(plane, "sinfo -h -n q-st-c-1 -o %t", "idle");
+        let loops = plane.loops();
         let lost = submit("--no-requeue -w q-dy-c-1");
         until(plane, &format!("squeue -j {lost} -o %T"), "RUNNING");
 
+        // clustermgtd spares a drained node for as long as it believes that the node is still booting.
+        wait_until("a whole loop of clustermgtd", 150, || plane.loops() >= loops + 2);
         plane.nodes_boot = false;
         sh("scontrol update node=q-st-c-1 state=drain reason='ann is looking'");
         plane.terminate(&plane.instance_of("q-dy-c-1").unwrap());

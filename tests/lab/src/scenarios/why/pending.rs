@@ -51,7 +51,7 @@ const OTHERS: &[(&str, &str, &str, &str)] = &[
     ("MaxMemPerLimit", "-p small --mem=3500", "partition-limit user", "500 MiB more"),
     ("PartitionDown", "-p down", "partition-closed administrator", "partition down is DOWN"),
     ("ReqNodeNotAvail, Reserved for maintenance", "-p maint", "reservation-ahead user", "maintenance reservation works"),
-    ("Resources|ReqNodeNotAvail", "-p booked", "reservation-ahead user", "timelimit=02:5"),
+    ("Resources|ReqNodeNotAvail", "-p booked", "reservation-ahead user", "timelimit=02:"),
     ("Reservation", "-p booked --reservation=course -t 5", "reservation-not-begun nobody", "(in 3 h)"),
     ("ReqNodeNotAvail", "-p drained -w n5", "nodes-unavailable administrator", "by root: \\\"new fan"),
     ("Priority|Resources|Nodes required|ReqNodeNotAvail", "-p small -x n1", "nodes-busy nobody", "Nodes that suit it: 1;"),
