@@ -101,7 +101,10 @@ impl Inquiry<'_> {
             if is_live {
                 let (id, excluded_nodes) = (job.id, job.excluded_nodes.clone());
                 self.list(&job.selector(), ["-O", &Job::format()], Job::from_squeue, &mut |whole| {
-                    *job = Job { id, excluded_nodes: excluded_nodes.clone(), ..whole }
+                    // The first part of a heterogeneous job brings the others with it.
+                    if whole.base.id == job.base.id {
+                        *job = Job { id, excluded_nodes: excluded_nodes.clone(), ..whole }
+                    }
                 })?;
             }
             if job.has_ended() && is_live && self.has_accounting() {

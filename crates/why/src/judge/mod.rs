@@ -108,12 +108,22 @@ pub fn turns_on_nodes(case: &Case) -> bool {
 pub fn nodes_in_the_way(case: &Case, facts: &Facts) -> Vec<String> {
     let mut names = started::failed_nodes(case);
     if turns_on_nodes(case) && case.job.waits_for().is_some() {
-        let suitable = fit::Fit::of(case, facts).map(|fit| fit.suitable).unwrap_or_default();
-        let is_closed = case.job.waits_for() == Some(Reason::PartitionClosed);
-        let troubled = suitable.into_iter().filter(|(_, node)| {
-            if is_closed { node.base.state.any(NodeState::CLOUD) } else { !fit::is_usable(node) }
-        });
-        names.extend(troubled.map(|(name, _)| name.to_owned()));
+        let Some(fit) = fit::Fit::of(case, facts) else { return names };
+        let (usable, unusable): (fit::Nodes, fit::Nodes) =
+            fit.suitable.iter().partition(|(_, node)| fit::is_usable(node));
+        let troubled = match case.job.waits_for() {
+            Some(Reason::PartitionClosed) => {
+                fit.suitable.into_iter().filter(|(_, node)| node.base.state.any(NodeState::CLOUD)).collect()
+            }
+            // A large cluster always has some nodes down, and most jobs can do without them.
+            Some(Reason::Turn | Reason::Nodes | Reason::PartitionLimit)
+                if fit.is_enough(&case.job, &usable) =>
+            {
+                Vec::new()
+            }
+            _ => unusable,
+        };
+        names.extend(troubled.into_iter().map(|(name, _)| name.to_owned()));
     } else if case.job.state == "CONFIGURING" {
         names.extend(words::names(&case.job.base.node_list));
     }

@@ -113,6 +113,7 @@ impl<'a> Sieve<'a> {
         }
         let words = line.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.,[]".contains(c));
         let lists = words.filter(|word| has_stem(word)).map(|word| word.trim_end_matches('.'));
+        let lists = lists.filter(|list| list.contains(['[', ',']) || self.wanted.contains(*list));
         let names = lists.flat_map(|list| hostlist::expand(list).unwrap_or_default());
         Vec::from_iter(BTreeSet::from_iter(names.filter(|name| self.wanted.contains(name))))
     }

@@ -27,6 +27,7 @@ fn every_answer(slurm: &mut slurm::Slurm, version: Version) {
     println!("{version:?}: {} pending reasons: {}", reasons.len(), Vec::from_iter(reasons).join("; "));
     pending::dependencies();
     pending::arrays();
+    pending::heterogeneous_jobs();
     nodes::a_drain();
     nodes::a_failed_prolog();
     nodes::cloud_nodes();

@@ -157,6 +157,13 @@ pub fn dependencies() {
     assert_answer(&why_pending(&after(&doomed), "Dependency"), "dependency-failed user", &words);
 }
 
+pub fn heterogeneous_jobs() {
+    let leader = submit("--begin=now+5hours : --begin=now+7hours");
+    let part = why("ann", &format!("{leader}+1"));
+    assert_eq!(part["subject"], (leader.parse::<u32>().unwrap() + 1).to_string());
+    assert_answer(&why_pending(&leader, "BeginTime"), "begin-time nobody", &[&format!("Job {leader} ")]);
+}
+
 pub fn arrays() {
     let array = submit_as("ann", "--array=1-9%2", "[ $SLURM_ARRAY_TASK_ID != 1 ] && sleep 3000");
     wait_for_state(&format!("{array}_1"), "FAILED");

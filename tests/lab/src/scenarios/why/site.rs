@@ -115,6 +115,7 @@ pub fn outcome(user: &str, arguments: &str) -> (i32, String) {
     (output.status.code().unwrap(), String::from_utf8_lossy(&output.stdout).into())
 }
 
+/// With LAB_VERBOSE set, it also prints each answer as a person would see it.
 pub fn why(user: &str, subject: &str) -> Value {
     let (status, text) = outcome(user, &format!("--json {subject}"));
     let answer: Value = serde_json::from_str(&text).unwrap_or_else(|_| panic!("why {subject}: {text}"));
