@@ -41,7 +41,11 @@ impl Groups {
         }
         let tasks = job.base.count.max(1);
         let key = (urgency, job.state.clone(), if urgency == 1 { job.reason.clone() } else { String::new() });
-        let case = self.cases.entry(key).or_insert_with(|| Case { job, ..Case::default() });
+        let case = self.cases.entry(key).or_default();
+        // Slurm can send the record with the array's own number only along with all the others.
+        if case.tasks_alike == 0 || case.job.base.id == case.job.id.job && job.id.job == case.job.id.job {
+            case.job = job;
+        }
         case.tasks_alike = case.tasks_alike.saturating_add(tasks);
     }
 
