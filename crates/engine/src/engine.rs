@@ -7,7 +7,7 @@ use crate::control::Controller;
 use crate::detect::{DETECTORS, SATURATION, View};
 use crate::figures::figures;
 use crate::history::History;
-use crate::tracker::{Delays, Tracker};
+use crate::tracker::{Delays, Tracker, join_handovers};
 use headwatch_model::change::Change;
 use headwatch_model::report::{Event, EventKind, Mode, PastDecision};
 use headwatch_model::state::ControllerState;
@@ -120,6 +120,7 @@ impl Engine {
             let delays = Delays { open_after, resolve_after: settings.findings.resolve_after.0 };
             let (verdict, unsure) = ((detector.judge)(&view), (detector.unsure_of)(&view));
             unjudged.extend(detector.kinds.iter().filter(|_| verdict.is_none()).map(|kind| (*kind, None)));
+            events.extend(tracker.hand_over(&view.already_open));
             events.extend(tracker.update(verdict, &unsure, tick, &delays));
             let undecided = unsure.into_iter().chain(tracker.opening().cloned());
             unjudged.extend(undecided.map(|(kind, cause)| (kind, Some(cause))));
@@ -132,6 +133,7 @@ impl Engine {
             }
         }
         (self.stalled_at, self.saturated_at) = (view.stalled_at, view.saturated_at);
+        join_handovers(&mut events);
 
         let memory = self.memory();
         let (mode, until) = match (memory.paused, memory.stand_down_until) {

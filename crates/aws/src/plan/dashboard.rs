@@ -65,6 +65,20 @@ const PLOTS: &[(&str, &[Line])] = &[
             ("SlurmPendingJobs", "Maximum", "pending jobs", true),
         ],
     ),
+    (
+        "Slurm's controller",
+        &[
+            ("SlurmRequests", "Average", "requests/s", false),
+            ("SlurmJobTableUsed", "Maximum", "% of MaxJobCount", true),
+        ],
+    ),
+    (
+        "ParallelCluster's fleet",
+        &[
+            ("FleetBootFailures", "Maximum", "failed boots in the worst queue", false),
+            ("FleetProtected", "Maximum", "protected mode", true),
+        ],
+    ),
 ];
 
 pub(crate) fn dashboard_body(settings: &Settings, place: &Place, footer: &str) -> Value {

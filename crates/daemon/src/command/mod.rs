@@ -11,3 +11,4 @@ pub mod report;
 pub mod signatures;
 pub mod status;
 pub mod top;
+pub mod why;

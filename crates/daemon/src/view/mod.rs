@@ -6,6 +6,7 @@ mod plot;
 pub mod redact;
 pub mod status;
 pub mod top;
+pub mod why;
 
 use std::io::{self, ErrorKind, Write};
 

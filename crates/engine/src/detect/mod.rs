@@ -10,6 +10,7 @@ mod culprits;
 mod ebs_limit;
 mod export_failed;
 mod filesystem_full;
+mod fleet_boot;
 mod logged;
 mod memory_pressure;
 mod network_allowance;
@@ -17,6 +18,7 @@ mod saturation;
 mod sink_failing;
 mod slow;
 mod slurm_arrays;
+mod slurm_controller;
 mod slurm_nodes;
 mod slurm_overload;
 mod slurm_topology;
@@ -53,8 +55,10 @@ pub(crate) const DETECTORS: &[Detector] = &[
     network_allowance::DETECTOR,
     ebs_limit::DETECTOR,
     slurm_unreachable::DETECTOR,
+    slurm_controller::DETECTOR,
     clustermgtd::DETECTOR,
     slurm_nodes::DETECTOR,
+    slurm_nodes::UNLESS_LOGGED,
     slurm_topology::DETECTOR,
     slurm_waiting::DETECTOR,
     slurm_arrays::DETECTOR,

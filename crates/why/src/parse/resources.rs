@@ -1,0 +1,61 @@
+//! Counts of things: trackable resources (TRES), generic ones (GRES) and an array's tasks.
+
+use headwatch_engine::slurm::fit::Gres;
+use headwatch_slurm::parse::values::{self, leading, present};
+
+/// The figure for `name` in "cpu=4,mem=8G,gres/gpu=2". Memory is in MiB.
+pub fn tres(list: &str, name: &str) -> Option<u64> {
+    let value = list.split(',').find_map(|item| item.strip_prefix(name)?.strip_prefix('='))?;
+    if name == "mem" { values::memory(value) } else { leading(value) }
+}
+
+/// Each name, with its model if it has one, and the count. From a node's "gpu:a100:2(S:0,1),nvme", or a
+/// job's "gres:gpu:2", "gres/gpu:2" or "gres/gpu=2".
+pub fn gres(list: &str) -> impl Iterator<Item = (&str, u64)> {
+    present(list).split(',').filter_map(|item| {
+        let item = item.split('(').next()?.trim_start_matches("gres:").trim_start_matches("gres/");
+        let Gres { name, model, count } = Gres::new(item);
+        let whole_name = item.get(..name.len() + model.map_or(0, |model| model.len() + 1))?;
+        name.starts_with(|c: char| c.is_ascii_alphabetic()).then_some((whole_name, count))
+    })
+}
+
+/// How many of `name` a node's list has. "gpu" takes any model.
+pub fn gres_count(list: &str, name: &str) -> u64 {
+    let is_meant =
+        |its: &str| its.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'));
+    gres(list).filter(|(its, _)| is_meant(its)).fold(0, |sum, (_, count)| sum.saturating_add(count))
+}
+
+/// Whether `task` is one of "7", "7-16%4" or "1,5-9:2".
+pub fn has_task(tasks: &str, task: u32) -> bool {
+    tasks.trim_matches(['[', ']']).split(',').any(|range| {
+        let after = |sign| range.split_once(sign).and_then(|(_, rest)| leading::<u32>(rest));
+        leading(range).is_some_and(|first: u32| {
+            (first..=after('-').unwrap_or(first)).contains(&task)
+                && (task - first).is_multiple_of(after(':').unwrap_or(1))
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_release_spells_gres_its_own_way() {
+        for text in ["gres:gpu:a100:2", "gres/gpu:a100:2", "gres/gpu:a100=2", "gpu:a100:2(S:0,1)"] {
+            assert_eq!(Vec::from_iter(gres(text)), [("gpu:a100", 2)], "{text}");
+        }
+        let node = "gpu:a100:2,gpu:t4,gpumem:1K";
+        assert_eq!(
+            ["gpu", "gpu:t4", "gpu:a10", "gpumem"].map(|name| gres_count(node, name)),
+            [3, 1, 0, 1024]
+        );
+    }
+
+    #[test]
+    fn tasks_have_ranges_steps_and_a_throttle() {
+        assert_eq!(Vec::from_iter((0..12).filter(|task| has_task("1,5-9:2%4", *task))), [1, 5, 7, 9]);
+    }
+}
