@@ -167,6 +167,10 @@ impl ControlPlane {
                 let slurmd = Process::start(slurmd.stdout(Stdio::null()).stderr(Stdio::null()));
                 // The last step of a static node's bootstrap, which fails harmlessly if a job woke the node.
                 if node.contains("-st-") {
+                    // Until it registers Slurm takes it to be asleep, and would launch it again for a job.
+                    wait_until("slurmd", 120, || {
+                        !sh(&format!("scontrol show node {node}")).contains("POWERED_DOWN")
+                    });
                     sh(&format!(
                         "scontrol update nodename={node} state=resume reason='Node start up' || true"
                     ));
