@@ -108,9 +108,7 @@ impl Redactor {
             }
             None if starts(&["http://", "https://"]) || word.ends_with(".internal") => ("host", word),
             None if starts(&["arn:", "vol-", "i-0"]) => ("resource", word),
-            None if previous.eq_ignore_ascii_case("uid") || self.users.contains(word) => {
-                ("user", word)
-            }
+            None if previous.eq_ignore_ascii_case("uid") || self.users.contains(word) => ("user", word),
             None if ["-u", "-fu"].contains(&previous) && word.parse::<u32>().is_ok() => ("user", word),
             None => ("user", word.strip_prefix("UID:")?),
         };

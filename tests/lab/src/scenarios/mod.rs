@@ -231,6 +231,7 @@ pub const SUITES: &[Suite] = &[
             benchmarks::slurm_poll
         ],
     ),
+    suite("why", When::Bench, Machine::Host, why::BENCHMARKS),
     suite("overhead-6.1", When::Bench, Machine::Large("6.1"), OVERHEAD),
     suite("tracing-6.1", When::Bench, Machine::Counted("6.1"), scenarios![latency::cost_of_tracing]),
     suite("tracing-6.12", When::Bench, Machine::Counted("6.12"), scenarios![latency::cost_of_tracing]),

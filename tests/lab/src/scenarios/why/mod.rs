@@ -17,7 +17,6 @@ pub const SCENARIOS: &[Scenario] = &[
     ("parallelcluster_replaces_nodes", fleet::replaces_nodes),
     ("parallelcluster_closes_a_queue", fleet::closes_a_queue),
 ];
-#[allow(dead_code)]
 pub const BENCHMARKS: &[Scenario] = &[("why_beside_squeue", speed::beside_squeue)];
 
 fn every_answer(slurm: &mut slurm::Slurm, version: Version) {
