@@ -149,10 +149,17 @@ impl Slurm {
         fs::create_dir_all("/run/mariadb").unwrap();
         // Debian 13's MariaDB refuses one of slurmdbd's first queries, so both versions use Debian 12's.
         let usr = format!("{TREES}/{}/tree/usr", Version::V22_05.debian());
-        let database = format!(
-            "{usr}/sbin/mariadbd --no-defaults --user=root --skip-grant-tables --bind-address=127.0.0.1 \
-             --basedir={usr} --datadir=/run/mariadb --socket=/run/mariadb/socket"
+        // Two MariaDBs with the same process id would choose the same names in a shared /tmp.
+        let program = format!(
+            "{usr}/sbin/mariadbd --no-defaults --user=root --basedir={usr} --datadir=/run/mariadb --tmpdir=/run"
         );
+        // slurmdbd finds inherited limits with a stored procedure, which needs MariaDB's own tables.
+        sh(&format!(
+            "{{ echo 'create database mysql;'; echo 'use mysql;'; cat {usr}/share/mysql/mysql_system_tables.sql; }} |
+                {program} --bootstrap"
+        ));
+        let database =
+            format!("{program} --skip-grant-tables --bind-address=127.0.0.1 --socket=/run/mariadb/socket");
         self.start("mariadbd", &Vec::from_iter(database.split(' ')));
         wait_for_port("MariaDB", 3306);
         fs::write("/etc/slurm/slurmdbd.conf", DATABASE).unwrap();

@@ -69,12 +69,7 @@ pub fn start(slurm: &mut slurm::Slurm) {
         "NodeName=n1 Name=gpu File=/dev/null,/dev/zero,/dev/full,/dev/random\n",
     )
     .unwrap();
-    // Two MariaDBs with the same process id would choose the same names in a shared /tmp.
-    sh("mount -t tmpfs none /tmp");
-    // slurmdbd finds inherited limits with a stored procedure, which needs MariaDB's own tables.
-    sh("chmod +x /etc/slurm/prolog; usr=/opt/debian/bookworm/tree/usr; mkdir /run/mariadb
-        { echo 'create database mysql;'; echo 'use mysql;'; cat $usr/share/mysql/mysql_system_tables.sql; } |
-            $usr/sbin/mariadbd --no-defaults --bootstrap --user=root --basedir=$usr --datadir=/run/mariadb");
+    sh("chmod +x /etc/slurm/prolog");
     slurm.start_accounting();
     slurm.start_controller(&config(&format!("{}PrivateData=cloud", slurm::ACCOUNTING)));
     (1..=NODES).for_each(|index| slurm.start_node(&format!("n{index}")));
