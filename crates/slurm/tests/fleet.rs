@@ -128,6 +128,19 @@ fn drains_that_log_no_reason_are_known_by_their_event() {
 }
 
 #[test]
+fn a_static_nodes_new_instance_is_no_unexpected_reboot() {
+    let mut surveyor = Surveyor::default();
+    let rebooted =
+        format!("validate_node_specs: Node {NODE} unexpectedly rebooted boot_time=2 last response=1");
+    note(&mut surveyor, &format!("update_node: node {NODE} reason set to: Static node maintenance"));
+    note(&mut surveyor, &rebooted);
+    note(&mut surveyor, &format!("update_node: node {NODE} state set to IDLE"));
+    assert_eq!(poll(&mut surveyor, &cluster("10.0.0.2", "State=IDLE+CLOUD"), 60).faults, []);
+    note(&mut surveyor, &rebooted);
+    assert_eq!(causes(&poll(&mut surveyor, &cluster(NODE, REPLACED), 90)), [FaultCause::Unresponsive]);
+}
+
+#[test]
 fn each_part_of_a_reason_counts() {
     use FaultCause::*;
     for (reason, expected) in [

@@ -58,6 +58,9 @@ impl Notes {
     pub fn add(&mut self, time: i64, entry: &Entry) -> Result<(), hostlist::Error> {
         match *entry {
             Entry::Reason { reason: JOINED, .. } => {}
+            // To Slurm, a static node's new instance is the old one rebooted.
+            Entry::Reason { nodes, reason: "Node unexpectedly rebooted" }
+                if self.nodes.get(nodes).is_some_and(|note| note.launches > 0 && !note.returned) => {}
             Entry::Reason { nodes, reason } if is_replacement(reason) => {
                 for node in hostlist::expand(nodes)? {
                     self.about(&node, time)
