@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use headwatch_model::finding::{FindingKey, Links};
-use headwatch_model::log::{KERNEL, LogEvent, Meaning, OTHER_SUBJECTS, ids};
+use headwatch_model::log::{KERNEL, LogEvent, LogTime, Meaning, OTHER_SUBJECTS, ids};
 use headwatch_model::{Finding, Kind, Reading, Severity};
 
 use super::{Detector, Verdict, View, fleet_boot};
@@ -34,7 +34,10 @@ fn judge(view: &View) -> Verdict {
         None => view.purpose == Purpose::Watch && matches!(view.tick.slurm, Reading::Pending),
     };
     let is_known_better = |event: &LogEvent| knows_drains && event.meaning.id == ids::DRAINED_NODE_REPLACED;
-    for event in all.iter().filter(|event| !is_overruled(event, all) && !is_known_better(event)) {
+    let counts = |event: &&LogEvent| {
+        !is_overruled(event, all) && !is_known_better(event) && !awaits_its_cause(view, event)
+    };
+    for event in all.iter().filter(counts) {
         if let Some(kind) = event.meaning.kind.filter(|kind| *kind != Kind::UNEXPLAINED_ERRORS) {
             groups.entry((kind, event.meaning.cause.clone())).or_default().push(event);
         }
@@ -42,6 +45,15 @@ fn judge(view: &View) -> Verdict {
     // A detector that has counters to go by knows better.
     groups.retain(|key, _| !view.already_open.contains(key));
     Some(groups.into_iter().map(|(key, events)| finding(view, key, events)).collect())
+}
+
+/// An echo can be logged before its cause, and a mere notice is in no hurry.
+fn awaits_its_cause(view: &View, event: &LogEvent) -> bool {
+    let age_ms = LogTime::live(view.now, 0).since(&event.first);
+    view.purpose == Purpose::Watch
+        && event.meaning.echo
+        && severity(view, &event.meaning) == Severity::Info
+        && age_ms.is_some_and(|age| age < view.settings.slurm.log_wait.0.as_millis() as i64)
 }
 
 fn severity(view: &View, meaning: &Meaning) -> Severity {

@@ -74,6 +74,17 @@ fn a_boot_that_slurm_gives_up_waits_a_loop_of_clustermgtd_for_its_cause() {
 }
 
 #[test]
+fn a_replacement_that_is_logged_before_its_cause_makes_no_finding_of_its_own() {
+    let replaced = "Found the following unhealthy static nodes: (x1) ['q-st-c-1(10.0.0.1)']";
+    let (mut explained, mut unexplained) = (Head::new(8), Head::new(8));
+    says(&mut explained, &[replaced]);
+    says(explained.run(10), &[TIMEOUT]);
+    explained.run(600).assert_never(Kind::SLURM_NODE_FAILED);
+    says(&mut unexplained, &[replaced]);
+    unexplained.run(LOG_WAIT + 1).assert_finds(Kind::SLURM_NODE_FAILED, Info, "replaced them");
+}
+
+#[test]
 fn without_the_launch_or_the_count_it_still_names_the_queue_and_a_command() {
     let mut head = Head::new(8);
     says(&mut head, &[TIMEOUT]);
