@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use headwatch_host::Root;
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
+
+use crate::command::{aws, history, persist, replay, report, silence};
 
 const EXIT_STATUS: &str = "Exit status: 0 if nothing needs attention, 1 on a warning or critical finding, \
                            2 if the command could not do its job.";
@@ -62,14 +62,14 @@ pub enum Command {
     /// Stop acting, and go on watching (root only)
     Pause {
         /// For how long, such as 30m or 2h [default: until resumed]
-        #[arg(value_parser = pause_length)]
+        #[arg(value_parser = span)]
         duration: Option<Duration>,
     },
     /// Act again after a pause or an administrator's decrease (root only)
     Resume,
     /// Test the config, rights, sources and AWS access, and whether the largest fleet fits
     Check {
-        /// Also send a message to the SNS topic
+        /// Also send a test alert by every configured path
         #[arg(long)]
         test_alert: bool,
     },
@@ -101,19 +101,18 @@ pub enum Command {
         folder: Option<PathBuf>,
     },
     /// Give the findings and decisions of a recording; with --config, under other thresholds
-    Replay {
-        /// Print one JSON object
-        #[arg(long)]
-        json: bool,
-        /// Segments, or a folder of them such as /var/lib/headwatch/recordings
-        #[arg(required = true, value_name = "RECORDING")]
-        recordings: Vec<PathBuf>,
-    },
+    Replay(replay::Options),
+    /// List past incidents, each with its start, its end and its worst extent
+    History(history::Options),
+    /// Stop paging for a problem that you know of (root only)
+    Silence(silence::Options),
+    /// Keep the thread count in force across restarts of nfsd (root only)
+    Persist(persist::Options),
     /// Write one self-contained HTML page about what the recorder saw
-    Report(ReportOptions),
+    Report(report::Options),
     /// Manage the CloudWatch alarms and dashboard
     #[command(subcommand)]
-    Aws(AwsCommand),
+    Aws(aws::AwsCommand),
     /// The daemon's child, which makes the calls that can hang unkillably
     #[command(hide = true)]
     Helper,
@@ -122,56 +121,8 @@ pub enum Command {
     Manual { folder: PathBuf },
 }
 
-#[derive(Args)]
-pub struct ReportOptions {
-    /// Such as 2h, 2026-01-31 or "2026-01-31 03:00" (UTC) [default: the last day recorded]
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
-    pub since: Option<Timestamp>,
-    /// Likewise [default: the end of the recording]
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
-    pub until: Option<Timestamp>,
-    /// Replace hosts, addresses and users with stand-ins
-    #[arg(long)]
-    pub redact: bool,
-    /// The page to write
-    #[arg(short, long, value_name = "FILE")]
-    pub output: PathBuf,
-    /// Segments or folders [default: this machine's recordings]
-    #[arg(value_name = "RECORDING")]
-    pub recordings: Vec<PathBuf>,
-}
-
-#[derive(Subcommand)]
-pub enum AwsCommand {
-    /// Create or update the alarms and the dashboard
-    Apply,
-    /// Remove what `aws apply` made
-    Destroy,
-    /// Print them as a CloudFormation template, with a topic and the head's policy
-    Template {
-        /// Subscribe this address to the topic (repeatable)
-        #[arg(long, value_name = "ADDRESS")]
-        email: Vec<String>,
-        /// Leave the head's policy out, so that deploying needs no IAM rights
-        #[arg(long)]
-        no_policy: bool,
-    },
-}
-
-fn pause_length(text: &str) -> Result<Duration, &'static str> {
+pub fn span(text: &str) -> Result<Duration, &'static str> {
     let allowed = Duration::from_secs(1)..=Duration::from_secs(366 * 86_400);
     let span = humantime::parse_duration(&text.to_lowercase()).ok().filter(|span| allowed.contains(span));
     span.ok_or("expected a duration from 1s to a year, such as 90s, 30m or 2h")
-}
-
-fn moment(text: &str) -> Result<Timestamp, &'static str> {
-    let text = text.trim();
-    let ago = || {
-        Timestamp::now()
-            .checked_sub(humantime::parse_duration(text.to_lowercase().trim_end_matches(" ago")).ok()?)
-            .ok()
-    };
-    let in_utc = || TimeZone::UTC.to_timestamp(text.trim_end_matches(" UTC").parse().ok()?).ok();
-    (text.parse().ok().or_else(in_utc).or_else(ago))
-        .ok_or("expected a duration such as 2h, or a UTC time such as \"2026-01-31 03:00\"")
 }

@@ -5,12 +5,15 @@ mod command;
 mod config;
 mod incident;
 mod memory;
+mod past;
+mod prometheus;
 mod protocol;
 mod run;
 mod runtime_dir;
 mod source;
 mod stored;
 mod view;
+mod when;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -46,7 +49,10 @@ fn main() -> ExitCode {
         Command::Explain { json, files } => command::explain::run(&args, json, &files),
         Command::Signatures { json, folder } => command::signatures::run(&args, json, folder),
         Command::Why { json, subject } => command::why::run(&args, json, &subject),
-        Command::Replay { json, recordings } => command::replay::run(&args, json, &recordings),
+        Command::Replay(options) => command::replay::run(&args, &options),
+        Command::History(options) => command::history::run(&args, &options),
+        Command::Silence(options) => command::silence::run(&args, &options),
+        Command::Persist(options) => command::persist::run(&args, &options),
         Command::Report(options) => command::report::run(&args, &options),
         Command::Manual { folder } => command::manual::run(&folder),
         Command::Aws(command) => command::aws::run(&args, command),

@@ -18,6 +18,7 @@ use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::past::Past;
 use crate::runtime_dir::RuntimeDir;
 
 const LARGEST_ANSWER: u64 = 16 << 20;
@@ -55,6 +56,8 @@ pub struct Status {
     pub latency_ms: Option<LatencyMs>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub top: Option<Top>,
+    #[serde(flatten)]
+    pub past: Past,
     #[serde(flatten)]
     pub report: Report,
 }

@@ -3,8 +3,25 @@ use headwatch_aws::{Aws, Failure, Trouble, plan};
 use headwatch_model::Settings;
 use headwatch_model::text::printable;
 
-use crate::cli::{AwsCommand, GlobalArgs};
+use crate::cli::GlobalArgs;
 use crate::{Exit, config, view};
+
+#[derive(clap::Subcommand)]
+pub enum AwsCommand {
+    /// Create or update the alarms and the dashboard
+    Apply,
+    /// Remove what `aws apply` made
+    Destroy,
+    /// Print them as a CloudFormation template, with a topic and the head's policy
+    Template {
+        /// Subscribe this address to the topic (repeatable)
+        #[arg(long, value_name = "ADDRESS")]
+        email: Vec<String>,
+        /// Leave the head's policy out, so that deploying needs no IAM rights
+        #[arg(long)]
+        no_policy: bool,
+    },
+}
 
 pub fn run(args: &GlobalArgs, command: AwsCommand) -> Result<Exit> {
     let mut say = |line: String| drop(view::print(&format!("{}\n", printable(&line))));

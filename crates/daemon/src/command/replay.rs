@@ -10,7 +10,18 @@ use crate::incident::{Story, ensure_played, segment_paths};
 use crate::view::{self, clock, findings};
 use crate::{Exit, config};
 
-pub fn run(args: &GlobalArgs, as_json: bool, recordings: &[PathBuf]) -> Result<Exit> {
+#[derive(clap::Args)]
+pub struct Options {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Segments, or a folder of them such as /var/lib/headwatch/recordings
+    #[arg(required = true, value_name = "RECORDING")]
+    recordings: Vec<PathBuf>,
+}
+
+pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
+    let (as_json, recordings) = (options.json, &options.recordings);
     let what_if = args.config.is_some().then(|| config::load(args)).transpose()?;
     let (mut replay, mut story) = (Replay::new(what_if), Story::default());
     replay.run(&segment_paths(recordings)?, |step| story.add(step.report));

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use headwatch_recorder::{Replay, Segment};
 use jiff::Timestamp;
 
-use crate::cli::{GlobalArgs, ReportOptions};
+use crate::cli::GlobalArgs;
 use crate::incident::{ensure_played, segment_paths};
 use crate::view::page::Page;
 use crate::view::{self, clock};
@@ -13,7 +13,26 @@ use crate::{Exit, config};
 
 const DEFAULT_SPAN: Duration = Duration::from_secs(86_400);
 
-pub fn run(args: &GlobalArgs, options: &ReportOptions) -> Result<Exit> {
+#[derive(clap::Args)]
+pub struct Options {
+    /// Such as 2h, 2026-01-31 or "2026-01-31 03:00" (UTC) [default: the last day recorded]
+    #[arg(long, value_name = "WHEN", value_parser = crate::when::moment)]
+    pub since: Option<Timestamp>,
+    /// Likewise [default: the end of the recording]
+    #[arg(long, value_name = "WHEN", value_parser = crate::when::moment)]
+    pub until: Option<Timestamp>,
+    /// Replace hosts, addresses and users with stand-ins
+    #[arg(long)]
+    pub redact: bool,
+    /// The page to write
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+    /// Segments or folders [default: this machine's recordings]
+    #[arg(value_name = "RECORDING")]
+    pub recordings: Vec<PathBuf>,
+}
+
+pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
     let recordings = match options.recordings.as_slice() {
         [] => vec![config::recordings(&config::load(args)?)],
         named => named.to_vec(),

@@ -47,6 +47,7 @@ fn gather(args: &GlobalArgs) -> Result<Status> {
         unchecked,
         latency_ms: None,
         top: None,
+        past: Default::default(),
         report,
     })
 }

@@ -23,6 +23,8 @@ use super::recorder::Recorder;
 use super::state::Store;
 use super::trend::Trend;
 use crate::cli::GlobalArgs;
+use crate::past::Chronicle;
+use crate::prometheus::Exporter;
 use crate::protocol::{Daemon, Status, Top};
 use crate::source::Sources;
 
@@ -54,6 +56,8 @@ pub struct ControlLoop {
     narrator: Narrator,
     losses: Losses,
     trend: Trend,
+    chronicle: Chronicle,
+    exporter: Exporter,
     status: watch::Sender<Option<Arc<Status>>>,
     samples: u64,
 }
@@ -71,6 +75,8 @@ impl ControlLoop {
         let (store, memory, alerter) = Store::open(root, &settings.state_dir);
         Self {
             recorder: Recorder::start(root, &settings),
+            chronicle: Chronicle::start(root, &settings),
+            exporter: Exporter::new(status.subscribe(), &sources),
             settings: Arc::new(settings),
             config_error: None,
             dry_run,
@@ -127,6 +133,8 @@ impl ControlLoop {
         sinks.extend(self.sources.failing_sink());
         sinks.extend(self.settings.recorder.enabled.then(|| self.recorder.health()));
         sinks.extend(self.delivery.iter().flat_map(Delivery::health));
+        sinks.extend(self.chronicle.health());
+        sinks.extend(self.exporter.follow(&self.settings));
         let recalled = self.store.late_recall().map(|(memory, alerter)| {
             self.alerter.adopt(alerter.clone());
             self.stored_alerter.adopt(alerter);
@@ -144,7 +152,7 @@ impl ControlLoop {
             ..self.sources.sample(&self.settings)
         };
         let memory = self.engine.memory().clone();
-        let report = self.engine.step(&tick, &self.settings);
+        let mut report = self.engine.step(&tick, &self.settings);
         self.save(true);
         if let Some(change) = &report.action {
             // A trial that no later daemon knew of would be made again, and the count would ratchet up.
@@ -163,6 +171,7 @@ impl ControlLoop {
         let top = Some(Top { parties, moments: self.trend.add(&report.figures) });
         let (pid, release) = (std::process::id(), env!("CARGO_PKG_VERSION").into());
         let daemon = Some(Daemon { pid, release, samples: self.samples, losses: self.losses.counts() });
+        let past = self.chronicle.add(&mut report);
         let before_reboot = self.recorder.before_reboot();
         self.status.send_replace(Some(Arc::new(Status {
             version: 1,
@@ -172,6 +181,7 @@ impl ControlLoop {
             unchecked: Vec::new(),
             latency_ms: report.figures.latency_ms,
             top,
+            past,
             report,
         })));
     }
@@ -210,6 +220,7 @@ impl ControlLoop {
         loop {
             self.save(false);
             if self.sources.tracing.stop_tracing()
+                && self.chronicle.flush()
                 && self.store.is_idle()
                 && self.recorder.has_stopped()
                 && self.delivery.as_ref().is_none_or(Delivery::is_idle)

@@ -4,6 +4,7 @@ pub mod findings;
 pub mod page;
 mod plot;
 pub mod redact;
+pub mod silences;
 pub mod status;
 pub mod top;
 pub mod why;

@@ -29,6 +29,7 @@ pub fn render(status: &Status) -> String {
         figures(&report.figures),
         row("Busiest", busiest(report)),
         row("Decision", decision),
+        row("Silenced", super::silences::lines(report)),
         row("Not checked", &status.unchecked),
         row("Sources", health(&report.sources)),
         row("Outputs", health(&report.sinks)),

@@ -39,6 +39,7 @@ table!(Settings {
     aws: Aws = Aws::default(),
     cloudwatch: CloudWatch = CloudWatch::default(),
     alerts: Alerts = Alerts::default(),
+    prometheus: Prometheus = Prometheus::default(),
 });
 
 table!(Control {
@@ -152,6 +153,8 @@ table!(Alerts {
     flapping_per_hour: Within<1, 60> = Within(3),
     flapping_hold: Span<60> = Span::seconds(1200),
 });
+
+table!(Prometheus { listen: Listen = Listen::default() });
 
 /// How metrics reach CloudWatch.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

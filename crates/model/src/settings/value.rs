@@ -122,3 +122,20 @@ checked_text!(
             || made_of(text, ":-_") && !parts.contains(&"") && matches!(parts[..], ["arn", _, "sns", _, _, _])
     }
 );
+checked_text!(
+    Listen,
+    "an address and a port, such as \"127.0.0.1:9849\", or \":9849\" for every address",
+    |text| { text.is_empty() || Listen(text.into()).address().is_some() }
+);
+
+impl Listen {
+    pub fn address(&self) -> Option<std::net::SocketAddr> {
+        let (host, port) = self.0.trim().rsplit_once(':')?;
+        let host = match host.to_lowercase().as_str() {
+            "" => "0.0.0.0",
+            "localhost" => "127.0.0.1",
+            _ => host,
+        };
+        format!("{host}:{port}").parse().ok().filter(|address: &std::net::SocketAddr| address.port() != 0)
+    }
+}

@@ -1,5 +1,6 @@
 //! Every scenario, grouped into suites. A suite's scenarios share one guest.
 
+mod alerts;
 mod artifacts;
 mod benchmarks;
 mod causes;
@@ -12,9 +13,11 @@ mod host_faults;
 mod install;
 mod kernel_limits;
 mod latency;
+mod morning;
 mod outages;
 mod overhead;
 mod pages;
+mod prometheus;
 mod rules;
 mod saturation;
 mod slurm;
@@ -174,7 +177,6 @@ const HOST: &[Scenario] = scenarios![
     cloud::templates_pass_cfn_lint_and_deploy,
     cloud::published_yaml_fits_parallelcluster,
     artifacts::packages_are_whole,
-    artifacts::report_in_a_browser,
     artifacts::hostile_input_under_a_memory_cap,
 ];
 const BUILDS: &[Scenario] =
@@ -213,6 +215,10 @@ pub const SUITES: &[Suite] = &[
     suite("forecast-6.1", When::Always, Machine::Guest("6.1"), FORECAST),
     suite("storm-6.1", When::Always, Machine::Guest("6.1"), STORM),
     suite("storm-6.12", When::Full, Machine::Guest("6.12"), UNTIED),
+    suite("morning-6.1", When::Always, Machine::Guest("6.1"), morning::IN_GUEST),
+    suite("morning", When::Always, Machine::Host, morning::ON_HOST),
+    suite("alerts", When::Always, Machine::Sandboxes, alerts::SCENARIOS),
+    suite("prometheus", When::Always, Machine::Sandboxes, prometheus::SCENARIOS),
     suite("host", When::Always, Machine::Host, HOST),
     suite("builds", When::Full, Machine::Host, BUILDS),
     suite(

@@ -1,0 +1,1 @@
+//! Alerts through a webhook.
