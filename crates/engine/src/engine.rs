@@ -7,6 +7,7 @@ use crate::control::Controller;
 use crate::detect::{DETECTORS, SATURATION, View};
 use crate::figures::figures;
 use crate::history::History;
+use crate::silences::{self, Silencer};
 use crate::tracker::{Delays, Tracker, join_handovers};
 use headwatch_model::change::Change;
 use headwatch_model::report::{Event, EventKind, Mode, PastDecision};
@@ -28,6 +29,7 @@ pub struct Engine {
     clock: ClockWatch,
     history: History,
     controller: Controller,
+    silencer: Silencer,
     /// One for each of `DETECTORS`.
     trackers: Vec<Tracker>,
     stalled_at: Option<Uptime>,
@@ -41,6 +43,7 @@ impl Engine {
             clock: ClockWatch::default(),
             history: History::new(memory.seen.clone(), purpose),
             controller: Controller::new(memory),
+            silencer: Silencer::default(),
             trackers: DETECTORS.iter().map(|_| Tracker::default()).collect(),
             stalled_at: None,
             saturated_at: None,
@@ -96,6 +99,7 @@ impl Engine {
         }
         events.extend(assessment.capacity.burst.take().map(|text| Event::new(EventKind::Note, text)));
         events.extend(self.clock.step(tick));
+        events.extend(self.silencer.step(&mut self.controller.memory.silences, tick));
 
         let sources = tick.sources();
         let mut view = View {
@@ -143,12 +147,13 @@ impl Engine {
             (None, None) => (Mode::Acting, None),
         };
         let sockets = self.history.sockets.fresh(tick.now);
-        Report {
+        let report = Report {
             time: tick.wall,
             uptime_ms: tick.now,
             mode,
             mode_until: until.and_then(|until| tick.wall.checked_add(until.since(tick.now)).ok()),
             findings: as_stories(self.trackers.iter().flat_map(Tracker::open).cloned().collect()),
+            silences: Vec::new(),
             figures: figures(tick, &self.history, &assessment, settings),
             busiest_clients: sockets.map(|sockets| sockets.busiest.clone()).unwrap_or_default(),
             busiest_jobs: sockets.map(|sockets| sockets.busiest_jobs.clone()).unwrap_or_default(),
@@ -163,6 +168,7 @@ impl Engine {
             unjudged,
             events,
             action: assessment.action,
-        }
+        };
+        silences::apply(&memory.silences, report)
     }
 }

@@ -14,6 +14,7 @@ mod figures;
 mod history;
 pub mod metrics;
 pub mod saved;
+mod silences;
 pub mod slurm;
 mod tracker;
 pub mod usage;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use headwatch_model::report::EventKind;
-use headwatch_model::{Kind, Report, Severity};
+use headwatch_model::{Finding, Kind, Report, Severity};
 
 pub const DIMENSION: &str = "ClusterName";
 
@@ -61,8 +61,11 @@ pub const METRICS: &[Metric] = &[
     metric("InfoFindings", "Count", |r| open(r, Severity::Info)),
 ];
 
+/// An alarm pages for `CriticalFindings`, so a silenced one counts among the warnings instead.
 fn open(report: &Report, severity: Severity) -> Option<f64> {
-    Some(report.findings.iter().filter(|finding| finding.severity == severity).count() as f64)
+    let counted_as =
+        |it: &Finding| if it.silenced { it.severity.min(Severity::Warning) } else { it.severity };
+    Some(report.findings.iter().filter(|finding| counted_as(finding) == severity).count() as f64)
 }
 
 fn any_open(report: &Report, kinds: &[Kind]) -> Option<f64> {
@@ -94,6 +97,8 @@ pub struct Batcher {
     seconds_seen: u64,
     /// News came since the last batch.
     urgent: bool,
+    /// How many findings were silenced in the last report. The end of a silence is news.
+    silenced: usize,
     /// Early batches sent in this minute.
     early: u32,
 }
@@ -119,7 +124,9 @@ impl Batcher {
             }
         }
         self.seconds_seen += 1;
-        self.urgent |= self.seconds_seen == Self::FIRST_BATCH_AT
+        let silenced = report.findings.iter().filter(|finding| finding.silenced).count();
+        self.urgent |= std::mem::replace(&mut self.silenced, silenced) > silenced
+            || self.seconds_seen == Self::FIRST_BATCH_AT
             || report.events.iter().any(|event| {
                 matches!(event.kind, EventKind::Opened | EventKind::Changed | EventKind::Raised)
             });

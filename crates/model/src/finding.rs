@@ -81,6 +81,9 @@ pub struct Finding {
     /// Saved logs show that it has ended, though they may not date that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub over: bool,
+    /// An administrator's silence covers it, so it wakes nobody.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub silenced: bool,
     #[serde(skip)]
     pub links: Links,
     #[serde(skip)]
@@ -128,6 +131,7 @@ impl Finding {
             since: None,
             until: None,
             over: false,
+            silenced: false,
             caused_by: None,
             signature: None,
             hosts: Vec::new(),

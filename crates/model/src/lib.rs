@@ -6,6 +6,7 @@ mod kind;
 pub mod log;
 pub mod report;
 pub mod settings;
+pub mod silence;
 pub mod slurm;
 pub mod state;
 pub mod text;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::change::Change;
 use crate::finding::FindingKey;
+use crate::silence::Silence;
 use crate::tick::{BusyJob, Client, Health, LatencyMs, Party};
 use crate::{Finding, Kind, Severity, Uptime, text};
 
@@ -18,6 +19,7 @@ pub struct Report {
     pub mode_until: Option<Timestamp>,
     /// Causes before their symptoms.
     pub findings: Vec<Finding>,
+    pub silences: Vec<Silence<Timestamp>>,
     pub figures: Figures,
     pub busiest_clients: Vec<Client>,
     pub busiest_jobs: Vec<BusyJob>,

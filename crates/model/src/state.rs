@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Uptime;
 use crate::log::LogEvent;
 use crate::report::PastDecision;
+use crate::silence::Silence;
 use crate::trials::TrialHistory;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +18,7 @@ pub struct ControllerState {
     pub lessons: TrialHistory,
     pub last_decision: Option<PastDecision>,
     pub seen: Seen,
+    pub silences: Vec<Silence<Uptime>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,9 +30,11 @@ pub struct Pause {
 impl ControllerState {
     /// Carries it over a reboot. It was saved at `saved` of the last boot, which was `ago` before `now`.
     pub fn after_reboot(self, saved: Uptime, ago: Duration, now: Uptime) -> Self {
-        // A pause runs on by the wall clock. The reboot restarted nfsd, which ends a stand-down.
+        // A pause or a silence runs on by the wall clock. The reboot restarted nfsd, which ends a stand-down.
         let carry_on = |until: Uptime| now + until.since(saved).saturating_sub(ago);
+        let silences = self.silences.into_iter().map(|it| Silence { until: carry_on(it.until), ..it });
         Self {
+            silences: silences.collect(),
             paused: self.paused.map(|pause| Pause { until: pause.until.map(carry_on) }),
             stand_down_until: None,
             seen: Seen { slurm: self.seen.slurm, ..Seen::default() },

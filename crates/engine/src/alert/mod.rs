@@ -1,7 +1,8 @@
-//! Decides when to wake someone. docs/aws.md states the rules, and the tests in `paging` hold it to them.
+//! Decides when to wake someone. docs/alerts.md states the rules, and the tests in `paging` hold it to them.
 //!
 //! Each finding that pages is an incident of its own, so that none can hide or prolong another.
 
+pub mod inert;
 mod wording;
 
 use std::time::Duration;
@@ -17,7 +18,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 /// Critical findings are let in beyond this; their detectors bound them.
 const MOST_KEPT: usize = 64;
 
-/// The longest that one call to AWS may take.
+/// The longest that one call to AWS or to the webhook may take.
 pub const CALL_LIMIT: Duration = Duration::from_secs(10);
 
 /// How long to wait after this many failed calls in a row. With `CALL_LIMIT`, it keeps an alert
@@ -26,11 +27,40 @@ pub fn retry_delay(failures: u32) -> Duration {
     Duration::from_millis(500 << failures.min(8)).min(Duration::from_secs(30))
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Its text is as the logs gave it. Whoever sends it passes it through [`inert`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Alert {
     pub subject: String,
     pub body: String,
     pub critical: bool,
+    /// The one sentence that follows the subject in an SMS.
+    pub gist: String,
+    pub news: News,
+    pub about: Option<FindingKey>,
+    /// The open findings that it tells of, cut short. Causes come before their symptoms.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum News {
+    #[default]
+    Alert,
+    Eased,
+    Recovered,
+    HeldBack,
+    Test,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Hush {
+    #[default]
+    None,
+    Silenced,
+    /// Its silence has ended, so it is due an alert even if it has had one.
+    Lifted,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,9 +68,11 @@ struct Incident {
     key: FindingKey,
     summary: String,
     since: Timestamp,
-    /// How grave the last message said it was; `None` while the hourly cap holds its alert back.
+    /// How grave the last message said it was; `None` while the hourly cap or a silence holds its alert back.
     told: Option<Severity>,
     flapping: bool,
+    #[serde(default)]
+    hush: Hush,
     /// False for an incident from before the daemon's restart, until its finding is back.
     #[serde(skip)]
     confirmed: bool,
@@ -106,7 +138,7 @@ impl Alerter {
             alerts.push(wording::digest(&settings.cluster.0));
         }
         if let Some(last) = alerts.last_mut() {
-            let waiting = self.incidents.iter().filter(|incident| incident.told.is_none());
+            let waiting = self.incidents.iter().filter(|it| it.told.is_none() && it.hush != Hush::Silenced);
             let waiting: Vec<Kind> = waiting.map(|incident| incident.key.0).collect();
             let ended = std::mem::take(&mut self.unannounced);
             last.body += &wording::held_back(&waiting, &ended, !self.has_room(settings));
@@ -130,7 +162,7 @@ impl Alerter {
         self.sent.len() < settings.alerts.per_hour.0 as usize
     }
 
-    /// An alert, if `finding` is graver than anyone has been told.
+    /// An alert, if `finding` is graver than anyone has been told, or has outlasted its silence.
     fn announce(&mut self, finding: &Finding, report: &Report, settings: &Settings) -> Option<Alert> {
         let (critical, has_room) = (finding.severity == Severity::Critical, self.has_room(settings));
         let known = self.incidents.iter().position(|incident| finding.has_key(&incident.key));
@@ -146,23 +178,33 @@ impl Alerter {
                 since: finding.since.unwrap_or(report.time),
                 told: None,
                 flapping: false,
+                hush: Hush::None,
                 confirmed: true,
                 better_since: None,
             }),
         };
-        if incident.told >= Some(finding.severity) || !critical && !has_room {
+        incident.hush = match incident.hush {
+            _ if finding.silenced => Hush::Silenced,
+            Hush::None => Hush::None,
+            Hush::Silenced | Hush::Lifted => Hush::Lifted,
+        };
+        let is_graver = incident.told < Some(finding.severity);
+        let is_due = incident.hush == Hush::Lifted || incident.hush == Hush::None && is_graver;
+        if !is_due || !critical && !has_room {
             return None;
         }
-        if critical {
+        if !critical {
+            self.sent.push(report.uptime_ms);
+        } else if is_graver {
             self.critical.push((finding.key(), report.time));
             let times = self.critical.iter().filter(|(key, _)| finding.has_key(key)).count();
             incident.flapping = times >= settings.alerts.flapping_per_hour.0 as usize;
-        } else {
-            self.sent.push(report.uptime_ms);
         }
         incident.told = Some(finding.severity);
         incident.summary.clone_from(&finding.summary);
-        Some(wording::alert(finding, incident, report, settings))
+        let alert = wording::alert(finding, incident, report, settings);
+        incident.hush = Hush::None;
+        Some(alert)
     }
 
     fn close_ended(&mut self, report: &Report, settings: &Settings) -> Vec<Alert> {
@@ -181,6 +223,7 @@ impl Alerter {
                     return true;
                 }
                 (Some(_), None) => notices.push(wording::recovery(cluster, incident, report)),
+                (None, _) if incident.hush == Hush::Silenced => {}
                 (None, _) => self.unannounced.push(incident.key.0),
             }
             false

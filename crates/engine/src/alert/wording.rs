@@ -2,8 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::{Alert, Incident, cause_of};
+use super::{Alert, Hush, Incident, News, cause_of};
 use headwatch_model::{Finding, Kind, Report, Settings, Severity, text};
+
+const LONGEST_LINE: usize = 1000;
+const MOST_SYMPTOMS: usize = 3;
+const MOST_SUBJECTS: usize = 100;
 
 /// SNS refuses a subject of 100 characters.
 fn subject(cluster: &str, headline: String) -> String {
@@ -18,13 +22,29 @@ fn shouted(severity: Severity) -> String {
     severity.to_string().to_uppercase()
 }
 
+/// Small enough to queue, and with no more of root's logs and files than the text has.
+fn abridged(finding: &Finding) -> Finding {
+    let first = |lines: &[String], most| {
+        Vec::from_iter(lines.iter().take(most).map(|it| text::clipped(it, LONGEST_LINE)))
+    };
+    Finding {
+        subjects: first(&finding.subjects, MOST_SUBJECTS),
+        evidence: first(&finding.evidence, 1),
+        ruled_out: first(&finding.ruled_out, 3),
+        files: Vec::new(),
+        links: Default::default(),
+        ..finding.clone()
+    }
+}
+
 pub(super) fn alert(finding: &Finding, incident: &Incident, report: &Report, settings: &Settings) -> Alert {
     let (cluster, level) = (&settings.cluster.0, shouted(finding.severity));
     let cause = cause_of(finding, report);
     let symptoms = report
         .findings
         .iter()
-        .filter(|other| cause_of(other, report) == Some(finding) && !other.is_forgeable);
+        .filter(|other| cause_of(other, report) == Some(finding) && !other.is_forgeable)
+        .take(MOST_SYMPTOMS);
     let mut lines = vec![
         format!("{cluster}: {level} since {}", clock(incident.since)),
         finding.summary.clone(),
@@ -32,7 +52,7 @@ pub(super) fn alert(finding: &Finding, incident: &Incident, report: &Report, set
     ];
     lines.extend(finding.evidence.first().map(|proof| format!("Proof: {proof}")));
     lines.extend(cause.map(|cause| format!("Probable cause: {}", cause.summary)));
-    lines.extend(symptoms.take(3).map(|symptom| format!("Also: {}", symptom.summary)));
+    lines.extend(symptoms.clone().map(|symptom| format!("Also: {}", symptom.summary)));
     // These name their culprits themselves. By traffic, the busiest client would often be a victim.
     let is_traced = [Kind::NFSD_SLOW, Kind::NFSD_STORAGE_BOUND].contains(&finding.kind)
         && report.figures.latency_ms.is_some();
@@ -49,12 +69,23 @@ pub(super) fn alert(finding: &Finding, incident: &Incident, report: &Report, set
             text::duration(settings.alerts.flapping_hold.0)
         )
     }));
+    lines.extend(
+        (incident.hush == Hush::Lifted).then(|| "Its silence has ended, and it is still there.".into()),
+    );
     lines.push(String::new());
     lines.extend(cause.map(|cause| format!("First: {}", cause.fix)));
     lines.push(format!("Do: {}", finding.fix));
-    let lines: Vec<String> = lines.iter().map(|line| text::clipped(line, 1000)).collect();
-    let subject = subject(cluster, format!("{level} {}", finding.kind));
-    Alert { subject, body: lines.join("\n"), critical: finding.severity == Severity::Critical }
+    let lines: Vec<String> = lines.iter().map(|line| text::clipped(line, LONGEST_LINE)).collect();
+    let told = cause.filter(|cause| !cause.is_forgeable).into_iter().chain([finding]).chain(symptoms);
+    Alert {
+        subject: subject(cluster, format!("{level} {}", finding.kind)),
+        body: lines.join("\n"),
+        critical: finding.severity == Severity::Critical,
+        gist: lines[1].clone(),
+        news: News::Alert,
+        about: Some(finding.key()),
+        findings: told.map(abridged).collect(),
+    }
 }
 
 fn who(report: &Report) -> Option<String> {
@@ -72,34 +103,41 @@ pub(super) fn recovery(cluster: &str, incident: &Incident, report: &Report) -> A
     let remains = incident.finding(report).is_some_and(|finding| finding.severity > Severity::Info);
     let news = if remains { "no longer critical, but still a warning," } else { "recovered" };
     let subject = subject(cluster, format!("recovered from {}", incident.key.0));
-    Alert { subject, body: improvement(cluster, news, incident, report), critical: false }
+    Alert { subject, news: News::Recovered, ..improvement(cluster, news, incident, report) }
 }
 
 /// For a finding that is less grave than it was, and still pages.
 pub(super) fn eased(cluster: &str, incident: &Incident, finding: &Finding, report: &Report) -> Alert {
     let news = format!("eased to {}", shouted(finding.severity));
     let subject = subject(cluster, format!("{news} {}", finding.kind));
-    Alert { subject, body: improvement(cluster, &news, incident, report), critical: false }
+    Alert { subject, news: News::Eased, ..improvement(cluster, &news, incident, report) }
 }
 
-fn improvement(cluster: &str, news: &str, incident: &Incident, report: &Report) -> String {
+fn improvement(cluster: &str, news: &str, incident: &Incident, report: &Report) -> Alert {
     // The notice of a flapping finding comes late, and tells when it really ended.
     let waited = report.uptime_ms.since(incident.better_since.unwrap_or(report.uptime_ms));
     let ended = report.time.checked_sub(waited).unwrap_or(report.time);
     let lasted = text::duration(ended.duration_since(incident.since).unsigned_abs());
-    let now =
-        incident.finding(report).map(|finding| format!("\nNow: {}\n\n{}", finding.summary, finding.fix));
-    format!(
+    let remains = incident.finding(report);
+    let now = remains.map(|finding| format!("\nNow: {}\n\n{}", finding.summary, finding.fix));
+    let body = format!(
         "{cluster}: {news} at {}, after {lasted}\nWas: {}{}",
         clock(ended),
         incident.summary,
         now.unwrap_or_default()
-    )
+    );
+    let gist = match remains {
+        Some(finding) => format!("Now: {}", finding.summary),
+        None => format!("It lasted {lasted}. Was: {}", incident.summary),
+    };
+    let findings = remains.map(abridged).into_iter().collect();
+    Alert { body, gist, about: Some(incident.key.clone()), findings, ..Alert::default() }
 }
 
 pub(super) fn digest(cluster: &str) -> Alert {
     let body = format!("{cluster}: some alerts were held back by the hourly cap.");
-    Alert { subject: subject(cluster, "alerts were held back".into()), body, critical: false }
+    let (subject, gist) = (subject(cluster, "alerts were held back".into()), "They are over now.".into());
+    Alert { subject, body, gist, news: News::HeldBack, ..Alert::default() }
 }
 
 pub(super) fn held_back(waiting: &[Kind], ended: &[Kind], capped: bool) -> String {
@@ -117,5 +155,6 @@ pub(super) fn held_back(waiting: &[Kind], ended: &[Kind], capped: bool) -> Strin
 
 pub fn test_alert(cluster: &str) -> Alert {
     let body = format!("{cluster}: this is a test from `headwatch check --test-alert`. Nothing is wrong.");
-    Alert { subject: subject(cluster, "test alert".into()), body, critical: false }
+    let (subject, gist) = (subject(cluster, "test alert".into()), "Nothing is wrong.".into());
+    Alert { subject, body, gist, news: News::Test, ..Alert::default() }
 }

@@ -1,6 +1,6 @@
 //! What single messages say. `paging` holds the rules for when they are sent.
 
-use headwatch_engine::alert::{Alert, Alerter, retry_delay};
+use headwatch_engine::alert::{Alert, Alerter, inert, retry_delay};
 use headwatch_model::Kind;
 use headwatch_model::settings::Within;
 use headwatch_model::tick::{BusyJob, Client, Survey};
@@ -9,7 +9,7 @@ use headwatch_model::{Severity, Tick};
 use crate::head::{Head, Work, frozen, silence, survey, used, value};
 
 #[derive(Default)]
-struct Phone {
+pub struct Phone {
     alerter: Alerter,
     messages: Vec<Alert>,
 }
@@ -20,7 +20,7 @@ impl Phone {
     }
 
     /// Returns the subjects of the new messages.
-    fn listen_to(&mut self, head: &mut Head, seconds: u32, edit: impl Fn(&mut Tick)) -> Vec<&str> {
+    pub fn listen_to(&mut self, head: &mut Head, seconds: u32, edit: impl Fn(&mut Tick)) -> Vec<&str> {
         let known = self.messages.len();
         for _ in 0..seconds {
             head.run_with(1, &edit);
@@ -29,22 +29,22 @@ impl Phone {
         self.messages[known..].iter().map(|alert| alert.subject.trim_start_matches(": ")).collect()
     }
 
-    fn restart(&mut self, head: &mut Head) {
+    pub fn restart(&mut self, head: &mut Head) {
         self.alerter = serde_json::from_value(serde_json::to_value(&self.alerter).unwrap()).unwrap();
         head.restart_daemon();
     }
 
     #[track_caller]
-    fn assert_says(&self, back: usize, parts: &[&str]) {
+    pub fn assert_says(&self, back: usize, parts: &[&str]) {
         let body = &self.messages[self.messages.len() - back].body;
         assert!(parts.iter().all(|part| body.contains(part)), "{body}");
     }
 }
 
-const NOTHING: [&str; 0] = [];
+pub const NOTHING: [&str; 0] = [];
 
 /// How full `/` and `/home` are, and whether Slurm answers.
-fn scene(root: f64, home: f64, slurm: bool) -> impl Fn(&mut Tick) {
+pub fn scene(root: f64, home: f64, slurm: bool) -> impl Fn(&mut Tick) {
     move |tick| {
         tick.filesystems = value(tick, vec![used("/", root), used("/home", home)]);
         if slurm { survey(tick, Survey::default()) } else { silence(tick) }
@@ -211,6 +211,19 @@ fn the_cap_holds_back_only_lesser_alerts_and_says_which() {
     // That took the next hour's room. An alert that is still due then comes late.
     assert_eq!(phone.listen_to(&mut head, 3599, scene(93.0, 93.0, true)), NOTHING);
     assert_eq!(phone.listen_to(&mut head, 1, scene(93.0, 93.0, true)), ["WARNING filesystem-full"]);
+}
+
+/// If this fails for a file's ending that is no top-level domain, add that to the list in `inert`.
+#[test]
+fn the_catalogues_commands_can_be_pasted_from_an_alert() {
+    let catalogue = headwatch_signatures::Catalogue::built_in();
+    let fixes = catalogue.signatures().iter().map(|signature| &signature.meaning.fix);
+    let commands = Vec::from_iter(fixes.flat_map(|fix| fix.split('`').skip(1).step_by(2)));
+    // A chat would indeed make links of these.
+    let is_domain = |command: &str| ["amazonaws.com", "bug-report.sh"].iter().any(|it| command.contains(it));
+    let spoilt = commands.iter().filter(|it| inert::plain(it) != **it && !is_domain(it));
+    assert_eq!(Vec::from_iter(spoilt), [&""; 0]);
+    assert!(commands.len() > 100);
 }
 
 #[test]

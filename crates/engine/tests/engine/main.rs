@@ -11,6 +11,7 @@ mod kernel_messages;
 mod latency;
 mod metrics;
 mod paging;
+mod silences;
 mod simulator;
 mod stalls;
 mod starvation;

@@ -1,4 +1,6 @@
 use headwatch_engine::metrics::{Batch, Batcher};
+use headwatch_model::Kind;
+use headwatch_model::silence::{Order, Target};
 
 use crate::head::{Head, failed};
 
@@ -38,4 +40,18 @@ fn unknown_and_impossible_values_are_left_out() {
         ["Heartbeat", "Connections", "DiskWait"].map(|name| peak(&batch, name)),
         [Some(1.0), None, None]
     );
+}
+
+#[test]
+fn a_silenced_finding_counts_as_a_warning_and_the_end_of_its_silence_goes_at_once() {
+    let (mut head, mut batcher) = (Head::new(16), Batcher::default());
+    batches(&mut head, &mut batcher, 25);
+    let order =
+        Order::Silence(Target { kind: Kind::CPU_LOCKUP, subject: None }, std::time::Duration::from_secs(10));
+    head.run_with(1, |tick| tick.silence = Some(order.clone()));
+    head.log("watchdog: BUG: soft lockup - CPU#2 stuck for 23s! [x:1]");
+    let counts =
+        |batch: &Batch| ["CriticalFindings", "WarningFindings"].map(|name| peak(batch, name).unwrap());
+    assert_eq!(Vec::from_iter(batches(&mut head, &mut batcher, 9).iter().map(counts)), [[0.0, 1.0]]);
+    assert_eq!(Vec::from_iter(batches(&mut head, &mut batcher, 1).iter().map(counts)), [[1.0, 1.0]]);
 }

@@ -1,11 +1,13 @@
 //! Every setting and its default. config/headwatch.toml explains each, and a test keeps it true.
 
 mod value;
+mod webhook;
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 pub use value::*;
+pub use webhook::WebhookUrl;
 
 use crate::Severity;
 
@@ -14,7 +16,7 @@ pub const LONGEST_WINDOW: u64 = 120;
 
 /// Declares a table of the config file, each key beside its default.
 macro_rules! table {
-    ($name:ident { $($key:ident: $type:ty = $default:expr,)* }) => {
+    ($name:ident { $($key:ident: $type:ty = $default:expr),* $(,)? }) => {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name { $(pub $key: $type,)* }
@@ -148,6 +150,9 @@ table!(CloudWatch {
 table!(Alerts {
     topic_arn: TopicArn = TopicArn::default(),
     sender: Sender = Sender::Daemon,
+    amazon_q: bool = true,
+    webhook_url: WebhookUrl = WebhookUrl::default(),
+    webhook_url_file: FileName = FileName::default(),
     severity: Severity = Severity::Critical,
     per_hour: Within<1, 600> = Within(6),
     flapping_per_hour: Within<1, 60> = Within(3),
@@ -179,8 +184,13 @@ impl Settings {
         self.alerts.sender == Sender::Daemon && self.cloudwatch.route == Route::Metrics
     }
 
+    /// Through SNS.
     pub fn sends_alerts(&self) -> bool {
         self.daemon_may_alert() && self.alerts.topic_arn.get().is_some()
+    }
+
+    pub fn posts_alerts(&self) -> bool {
+        self.alerts.webhook_url.is_set()
     }
 
     pub fn sends_metrics(&self) -> bool {

@@ -123,6 +123,12 @@ checked_text!(
     }
 );
 checked_text!(
+    /// It is recorded and shown, so a secret URL that was put here by mistake is refused.
+    FileName,
+    "the path of a file, and not a URL",
+    |text| !text.contains("://") && !text.contains(char::is_control)
+);
+checked_text!(
     Listen,
     "an address and a port, such as \"127.0.0.1:9849\", or \":9849\" for every address",
     |text| { text.is_empty() || Listen(text.into()).address().is_some() }

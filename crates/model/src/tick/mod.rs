@@ -18,6 +18,7 @@ pub use slurm::*;
 use crate::Uptime;
 use crate::change::Outcome;
 use crate::log::Log;
+use crate::silence::Order;
 use crate::state::ControllerState;
 
 /// A source's latest answer, or the reason why there is none. No variant means zero.
@@ -143,9 +144,10 @@ pub struct Tick {
     /// Why the config file's latest edit was refused.
     pub config_error: Option<String>,
     pub sinks: Vec<Health>,
-    /// Critical alerts that SNS has not taken.
+    /// Critical alerts that SNS has not taken, or the webhook where there is no topic.
     pub undelivered_alerts: u32,
     pub command: Option<Command>,
+    pub silence: Option<Order>,
     /// state.json has yet to be read, so a pause or a failed trial may be unknown.
     pub memory_unread: bool,
     /// What state.json held, in the tick in which a slow read of it ended.

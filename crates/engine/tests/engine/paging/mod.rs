@@ -1,4 +1,4 @@
-//! The paging rules of docs/aws.md, each as a property of every random day.
+//! The paging rules of docs/alerts.md, each as a property of every random day.
 
 mod day;
 

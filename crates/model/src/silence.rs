@@ -1,0 +1,79 @@
+//! An administrator's word that a problem is known, and need wake nobody.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::slurm::hostlist;
+use crate::{Finding, Kind, text};
+
+pub const MOST_SILENCES: usize = 64;
+
+/// The findings that a silence is about.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub kind: Kind,
+    /// One of a finding's subjects, or a host list of them. `None` is every finding of the kind.
+    pub subject: Option<String>,
+}
+
+/// The daemon keeps time by `Uptime`, and shows people a `Timestamp`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Silence<Time> {
+    #[serde(flatten)]
+    pub target: Target,
+    pub until: Time,
+}
+
+/// What `headwatch silence` asked of the running daemon.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    /// It replaces any silence with the same target.
+    Silence(Target, Duration),
+    /// `None` clears them all.
+    ClearSilences(Option<Target>),
+}
+
+impl Target {
+    /// Clearing a kind also clears the silences of its subjects.
+    pub fn includes(&self, other: &Self) -> bool {
+        self.kind == other.kind && (self.subject.is_none() || self.subject == other.subject)
+    }
+
+    /// Whether it is about this finding, at least in part.
+    pub fn touches(&self, finding: &Finding) -> bool {
+        let names_one = || {
+            let names: HashSet<String> = self.names().collect();
+            finding.subjects.iter().any(|subject| names.contains(subject))
+        };
+        self.kind == finding.kind && (self.subject.is_none() || names_one())
+    }
+
+    /// `dd[41]` is a process as well as a host list, so it stands for both.
+    fn names(&self) -> impl Iterator<Item = String> {
+        let listed = self.subject.iter().flat_map(|list| hostlist::expand(list).unwrap_or_default());
+        listed.chain(self.subject.clone())
+    }
+}
+
+/// One finding may name many nodes. Unless all of them are silenced, the others must still page.
+pub fn covers<Time>(silences: &[Silence<Time>], finding: &Finding) -> bool {
+    let targets = || silences.iter().map(|it| &it.target).filter(|target| target.kind == finding.kind);
+    let names_all = || {
+        let mut left: HashSet<&str> = finding.subjects.iter().map(String::as_str).collect();
+        targets().flat_map(Target::names).any(|name| left.remove(name.as_str()) && left.is_empty())
+    };
+    targets().next().is_some() && (targets().any(|target| target.subject.is_none()) || names_all())
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.subject {
+            Some(subject) => write!(out, "{} of {}", self.kind, text::printable(subject)),
+            None => self.kind.fmt(out),
+        }
+    }
+}
