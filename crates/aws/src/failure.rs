@@ -19,6 +19,8 @@ pub enum Trouble {
     Invalid,
     /// The rest of the request was taken, so it must not be sent again.
     PartlyRefused,
+    /// The log group would keep its events for ever. They are taken all the same.
+    NoRetention,
     /// The key of an encrypted topic.
     Key,
     Throttled,
@@ -56,13 +58,17 @@ impl Failure {
         match self.trouble {
             Trouble::Denied => format!("Allow {action} for this machine's IAM role; `headwatch aws template` holds the whole policy."),
             Trouble::Credentials => "The AWS credentials are missing or expired. Give the instance a role, run as root (ParallelCluster \
-                                     keeps other users from the metadata service), and remove stale keys from the environment and ~/.aws."
+                                     keeps other users from the metadata service), and remove stale keys from /etc/headwatch/environment and ~/.aws."
                 .into(),
             Trouble::Clock | Trouble::PartlyRefused => WRONG_CLOCK.into(),
             Trouble::Invalid if self.detail.contains("Timestamp") => WRONG_CLOCK.into(),
             Trouble::Key => "The topic is encrypted. Its KMS key must be enabled, and must allow kms:GenerateDataKey* and \
                              kms:Decrypt for this machine's IAM role."
                 .into(),
+            Trouble::NoRetention => format!(
+                "Events arrive, but the log group keeps them for ever until this call succeeds. If it is denied, allow \
+                 {action} for this machine's IAM role."
+            ),
             Trouble::NoRegion => "Set region under [aws] in headwatch.toml, or AWS_REGION.".into(),
             Trouble::NotFound | Trouble::Invalid if action.starts_with("sns:") => {
                 "Check topic_arn under [alerts] in headwatch.toml, and that the topic exists.".into()

@@ -4,8 +4,12 @@ mod client;
 pub mod delivery;
 mod failure;
 mod log_format;
+mod log_group;
 pub mod plan;
+mod probe;
 mod provision;
+mod sns_format;
 
-pub use client::{Aws, LogEvent};
+pub use client::Aws;
 pub use failure::{Failure, Trouble};
+pub use log_group::LogEvent;

@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use headwatch_engine::alert::retry_delay;
+use headwatch_engine::alert::{Alert, retry_delay};
 use headwatch_model::Settings;
+use headwatch_model::finding::FindingKey;
 use headwatch_model::tick::{Health, State};
+use headwatch_webhook::Form;
 use jiff::Timestamp;
 use tokio::sync::Notify;
 
 use super::Shared;
 use super::parcel::{Content, Service, SpoolEntry};
-use crate::{Failure, Trouble};
+use super::setback::{Fate, Setback};
 
 /// Older parcels wait in the spool alone.
 const MOST_IN_MEMORY: usize = 64;
@@ -20,6 +22,8 @@ const MOST_IN_MEMORY: usize = 64;
 const MOST_ALERTS_IN_MEMORY: usize = 2048;
 /// Well within 1,000 metrics and 1 MB a request.
 const MOST_PER_REQUEST: usize = 16;
+/// After this many failures in a row, an alert that the webhook refuses goes in its brief form.
+const BRIEF_AFTER: u32 = 3;
 /// A Logs request may span at most a day.
 const WIDEST_SPAN: jiff::SignedDuration = jiff::SignedDuration::from_hours(23);
 
@@ -34,7 +38,7 @@ struct Queue {
     /// The spool may hold parcels that are not in `parcels`.
     spilled: bool,
     /// The latest failure, and how many have come in a row.
-    failure: Option<(Failure, u32)>,
+    failure: Option<(Setback, u32)>,
     delivered: u64,
 }
 
@@ -53,7 +57,7 @@ impl Lane {
         shared.spool.put(parcel.clone());
         queue.parcels.insert(parcel.id.clone(), parcel);
         if queue.parcels.len()
-            > if self.service == Service::Sns { MOST_ALERTS_IN_MEMORY } else { MOST_IN_MEMORY }
+            > if self.service.carries_alerts() { MOST_ALERTS_IN_MEMORY } else { MOST_IN_MEMORY }
         {
             queue.parcels.pop_first();
             queue.spilled = true;
@@ -72,21 +76,22 @@ impl Lane {
         self.queue().parcels.is_empty()
     }
 
-    pub fn undelivered_critical_alerts(&self) -> u32 {
+    pub fn undelivered_critical_alerts(&self, silenced: &[FindingKey]) -> u32 {
         let queue = self.queue();
-        let critical =
-            |parcel: &&Arc<SpoolEntry>| matches!(&parcel.content, Content::Alert(alert) if alert.critical);
-        queue.failure.as_ref().map_or(0, |_| queue.parcels.values().filter(critical).count() as u32)
+        let alerts = queue.parcels.values().filter_map(|parcel| parcel.content.alert());
+        let urgent =
+            alerts.filter(|it| it.critical && it.about.as_ref().is_none_or(|key| !silenced.contains(key)));
+        queue.failure.as_ref().map_or(0, |_| urgent.count() as u32)
     }
 
     pub fn health(&self) -> Health {
         let (queue, name) = (self.queue(), self.service.name());
         match &queue.failure {
             // One lost request is weather.
-            Some((failure, 1)) if matches!(failure.trouble, Trouble::Unreachable | Trouble::Throttled) => {
-                Health::new(name, State::Starting, &format!("trying again after {failure}"))
+            Some((setback, 1)) if setback.is_weather => {
+                Health::new(name, State::Starting, &format!("trying again after {}", setback.detail))
             }
-            Some((failure, _)) => Health::failing(name, &failure.to_string(), &failure.fix()),
+            Some((setback, _)) => Health::failing(name, &setback.detail, &setback.fix),
             None if queue.delivered == 0 => Health::new(name, State::Starting, "nothing sent yet"),
             None => Health::new(name, State::Ok, ""),
         }
@@ -102,12 +107,18 @@ impl Lane {
                 self.refill(shared).await;
             }
             let batch = self.next(if singly > 0 { 1 } else { MOST_PER_REQUEST }, &settings, shared);
-            let wait = if batch.is_empty() || !enabled {
-                if enabled && self.queue().spilled { Duration::from_secs(2) } else { Duration::MAX }
+            let wait = if !enabled {
+                Duration::MAX
+            } else if batch.is_empty() {
+                match self.tend(&settings, shared).await {
+                    Err(setback) => self.failed(setback).await,
+                    Ok(()) if self.queue().spilled => Duration::from_secs(2),
+                    Ok(()) => Duration::MAX,
+                }
             } else {
                 match self.send(&batch, &settings, shared).await {
-                    Err(failure) if self.is_worth_retrying(&failure) => self.failed(failure),
-                    Err(failure) if failure.trouble == Trouble::Invalid && batch.len() > 1 => {
+                    Err(setback) if self.is_worth_retrying(&setback) => self.failed(setback).await,
+                    Err(setback) if setback.fate == Fate::Invalid && batch.len() > 1 => {
                         singly = batch.len();
                         continue;
                     }
@@ -123,15 +134,30 @@ impl Lane {
     }
 
     /// SNS calls a wrong topic invalid too, and an alert is worth keeping until that is put right.
-    fn is_worth_retrying(&self, failure: &Failure) -> bool {
-        self.service == Service::Sns || !matches!(failure.trouble, Trouble::Invalid | Trouble::PartlyRefused)
+    fn is_worth_retrying(&self, setback: &Setback) -> bool {
+        self.service.carries_alerts() || setback.fate == Fate::Unsent
+    }
+
+    /// The work of a lane with nothing to send. A webhook that cannot be used shows before it is needed.
+    async fn tend(&self, settings: &Arc<Settings>, shared: &Shared) -> Result<(), Setback> {
+        let owes_retention = self.queue().failure.as_ref().is_some_and(|(it, _)| it.fate == Fate::Taken);
+        if self.service == Service::Webhook {
+            shared.webhook(settings).await?;
+        } else if owes_retention {
+            let opened = async { shared.client(settings).await?.open_log_group(settings).await };
+            opened.await.map_err(|failure| Setback { fate: Fate::Taken, ..failure.into() })?;
+        } else {
+            return Ok(());
+        }
+        self.queue().failure = None;
+        Ok(())
     }
 
     /// Current data goes first, but alerts keep their order: a recovery must follow its alert.
     async fn refill(&self, shared: &Shared) {
         let skip = {
             let mut queue = self.queue();
-            let room = if self.service == Service::Sns {
+            let room = if self.service.carries_alerts() {
                 queue.parcels.len() < MOST_ALERTS_IN_MEMORY / 2
             } else {
                 queue.parcels.is_empty()
@@ -158,7 +184,7 @@ impl Lane {
             shared.spool.remove(expired);
             self.wake();
         }
-        if self.service == Service::Sns {
+        if self.service.carries_alerts() {
             return queue.parcels.values().take(1).cloned().collect();
         }
         let newest = queue.parcels.values().next_back().map_or(now, |parcel| parcel.time);
@@ -171,38 +197,61 @@ impl Lane {
         batch: &[Arc<SpoolEntry>],
         settings: &Arc<Settings>,
         shared: &Shared,
-    ) -> Result<(), Failure> {
-        let aws = shared.client(settings).await?;
+    ) -> Result<(), Setback> {
         let (mut metrics, mut events) = (Vec::new(), Vec::new());
         for parcel in batch {
             match &parcel.content {
                 Content::Metrics(batch) => metrics.push(batch),
                 Content::Log(event) => events.push(event),
-                Content::Alert(alert) => return aws.publish(settings, alert).await,
+                Content::Alert(alert) => {
+                    return Ok(shared.client(settings).await?.publish(settings, alert).await?);
+                }
+                Content::Post(alert) => return self.post(alert, settings, shared).await,
             }
         }
+        let aws = shared.client(settings).await?;
         if events.is_empty() {
-            aws.put_metrics(settings, &metrics).await
+            Ok(aws.put_metrics(settings, &metrics).await?)
         } else {
-            aws.put_events(settings, events).await
+            Ok(aws.put_events(settings, events).await?)
         }
     }
 
-    /// Returns how long to wait. New data cuts the wait short, so it is always tried at once.
-    fn failed(&self, failure: Failure) -> Duration {
-        let mut queue = self.queue();
-        let count = queue.failure.take().map_or(1, |(_, count)| count.saturating_add(1));
-        queue.failure = Some((failure, count));
-        retry_delay(count)
+    /// Alerts go in order, so one that a firewall dislikes would otherwise hold up all later ones.
+    async fn post(&self, alert: &Alert, settings: &Arc<Settings>, shared: &Shared) -> Result<(), Setback> {
+        let webhook = shared.webhook(settings).await?;
+        let is_stuck = self.queue().failure.as_ref().is_some_and(|(_, count)| *count >= BRIEF_AFTER);
+        match webhook.send(alert, Form::Whole).await {
+            Err(failure) if is_stuck && failure.may_be_about_content() => {
+                Ok(webhook.send(alert, Form::Brief).await?)
+            }
+            sent => Ok(sent?),
+        }
     }
 
-    fn finish(&self, batch: Vec<Arc<SpoolEntry>>, result: Result<(), Failure>, shared: &Shared) {
+    /// Sits out any pause that the server asked for, and returns how much longer to wait. New data
+    /// cuts that wait short, so it is tried at once.
+    async fn failed(&self, setback: Setback) -> Duration {
+        let pause = setback.pause;
+        let count = {
+            let mut queue = self.queue();
+            let count = queue.failure.take().map_or(1, |(_, count)| count.saturating_add(1));
+            queue.failure.insert((setback, count)).1
+        };
+        tokio::time::sleep(pause).await;
+        retry_delay(count).saturating_sub(pause)
+    }
+
+    fn finish(&self, batch: Vec<Arc<SpoolEntry>>, result: Result<(), Setback>, shared: &Shared) {
         let mut queue = self.queue();
-        match result {
-            Ok(()) => queue.delivered += 1,
-            Err(_) => metrics::counter!("aws_parcels_lost").increment(batch.len() as u64),
+        let fate = result.as_ref().map_or_else(|setback| setback.fate, |()| Fate::Taken);
+        match fate {
+            Fate::Taken => queue.delivered += 1,
+            _ => metrics::counter!("aws_parcels_lost").increment(batch.len() as u64),
         }
-        queue.failure = result.err().map(|failure| (failure, 1));
+        // Work that is still left undone has failed once more, and is not news again.
+        let earlier = queue.failure.take().filter(|(it, _)| it.fate == Fate::Taken && fate == Fate::Taken);
+        queue.failure = result.err().map(|it| (it, earlier.map_or(1, |(_, count)| count.saturating_add(1))));
         for parcel in batch {
             queue.parcels.remove(&parcel.id);
             shared.spool.remove(parcel);

@@ -1,7 +1,8 @@
-//! Gets metrics, events and alerts to AWS, through outages and restarts.
+//! Gets metrics, events and alerts to AWS and to the webhook, through outages and restarts.
 
 mod lane;
 mod parcel;
+mod setback;
 mod spool;
 
 use std::io;
@@ -11,10 +12,12 @@ use std::time::Duration;
 
 use headwatch_engine::alert::Alert;
 use headwatch_engine::metrics::{Batch, Batcher};
+use headwatch_model::finding::FindingKey;
 use headwatch_model::report::{Event, EventKind};
 use headwatch_model::settings::Route;
 use headwatch_model::tick::Health;
-use headwatch_model::{Report, Settings};
+use headwatch_model::{Finding, Report, Settings};
+use headwatch_webhook::Webhook;
 use jiff::Timestamp;
 use lane::Lane;
 use parcel::{Content, Service, SpoolEntry};
@@ -22,12 +25,29 @@ use spool::Spool;
 
 use crate::{Aws, Failure, log_format};
 
+/// A client, with the settings that it was made from.
+struct Cached<T>(tokio::sync::Mutex<Option<(Arc<Settings>, Arc<T>)>>);
+
+impl<T> Cached<T> {
+    async fn get<E>(
+        &self,
+        settings: &Arc<Settings>,
+        make: impl Future<Output = Result<T, E>>,
+    ) -> Result<Arc<T>, E> {
+        let mut cached = self.0.lock().await;
+        if let Some((_, client)) = cached.as_ref().filter(|(made_from, _)| Arc::ptr_eq(made_from, settings)) {
+            return Ok(client.clone());
+        }
+        Ok(cached.insert((settings.clone(), Arc::new(make.await?))).1.clone())
+    }
+}
+
 struct Shared {
     settings: Mutex<Arc<Settings>>,
-    /// With the settings that it was made from.
-    client: tokio::sync::Mutex<Option<(Arc<Settings>, Arc<Aws>)>>,
+    client: Cached<Aws>,
+    webhook: Cached<Webhook>,
     spool: Spool,
-    lanes: [Lane; 3],
+    lanes: [Lane; Service::ALL.len()],
 }
 
 impl Shared {
@@ -36,23 +56,25 @@ impl Shared {
     }
 
     async fn client(&self, settings: &Arc<Settings>) -> Result<Arc<Aws>, Failure> {
-        let mut cached = self.client.lock().await;
-        if let Some((_, aws)) = cached.as_ref().filter(|(made_from, _)| Arc::ptr_eq(made_from, settings)) {
-            return Ok(aws.clone());
-        }
         // The lanes do the retrying.
-        let aws = Arc::new(Aws::connect(settings, 1).await?);
-        Ok(cached.insert((settings.clone(), aws)).1.clone())
+        self.client.get(settings, Aws::connect(settings, 1)).await
+    }
+
+    async fn webhook(&self, settings: &Arc<Settings>) -> Result<Arc<Webhook>, headwatch_webhook::Failure> {
+        self.webhook.get(settings, async { Webhook::new(settings) }).await
     }
 }
 
 pub struct Delivery {
     shared: Arc<Shared>,
-    thread: JoinHandle<()>,
+    /// The SDK reads files and looks names up on its own. When that hangs, the webhook goes on.
+    threads: [(&'static str, JoinHandle<()>); 2],
     batcher: Batcher,
     parcels_made: u64,
     last_alert_order: i64,
     greeted: bool,
+    /// As of the last report. Their waiting alerts must trip no alarm.
+    silenced: Vec<FindingKey>,
 }
 
 impl Delivery {
@@ -63,21 +85,28 @@ impl Delivery {
     pub fn start(settings: Arc<Settings>) -> io::Result<Self> {
         let spool = Spool::start(settings.state_dir.join("spool"));
         let lanes = Service::ALL.map(Lane::new);
-        let shared = Arc::new(Shared { settings: Mutex::new(settings), client: None.into(), spool, lanes });
+        let (client, webhook) = (Cached(None.into()), Cached(None.into()));
         let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(4).build()?;
+            || tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(4).build();
+        let (for_aws, for_webhook) = (runtime()?, runtime()?);
+        let shared = Arc::new(Shared { settings: Mutex::new(settings), client, webhook, spool, lanes });
         let all = shared.clone();
-        let thread = headwatch_worker::spawn("aws", move || {
-            let [metrics, logs, alerts] = &all.lanes;
-            runtime.block_on(async { tokio::join!(alerts.run(&all), metrics.run(&all), logs.run(&all)) });
+        let aws = headwatch_worker::spawn("aws", move || {
+            let [metrics, logs, alerts, _] = &all.lanes;
+            for_aws.block_on(async { tokio::join!(alerts.run(&all), metrics.run(&all), logs.run(&all)) });
+        });
+        let all = shared.clone();
+        let webhook = headwatch_worker::spawn("webhook", move || {
+            for_webhook.block_on(all.lanes[Service::Webhook as usize].run(&all));
         });
         Ok(Self {
             shared,
-            thread,
+            threads: [("aws", aws), ("webhook", webhook)],
             batcher: Batcher::default(),
             parcels_made: 0,
             last_alert_order: 0,
             greeted: false,
+            silenced: Vec::new(),
         })
     }
 
@@ -87,8 +116,10 @@ impl Delivery {
         if !Arc::ptr_eq(&earlier, settings) {
             self.shared.lanes.iter().for_each(Lane::wake);
         }
+        self.silenced = report.findings.iter().filter(|it| it.silenced).map(Finding::key).collect();
         for alert in alerts {
-            self.push(report.time, Content::Alert(alert));
+            self.push(report.time, Content::Alert(Alert { findings: Vec::new(), ..alert.clone() }));
+            self.push(report.time, Content::Post(alert));
         }
         for batch in self.batcher.add(report) {
             self.push_metrics(batch, settings);
@@ -132,7 +163,7 @@ impl Delivery {
     fn push(&mut self, time: Timestamp, content: Content) {
         self.parcels_made += 1;
         let mut order = time.as_millisecond();
-        if matches!(content, Content::Alert(_)) {
+        if content.alert().is_some() {
             // A recovery notice must follow its alert, even if the clock has stepped back.
             order = order.max(self.last_alert_order);
             self.last_alert_order = order;
@@ -147,14 +178,15 @@ impl Delivery {
     pub fn health(&self) -> Vec<Health> {
         let settings = self.shared.settings();
         let lanes = self.shared.lanes.iter().filter(|lane| lane.service.enabled(&settings));
-        let died = self
-            .thread
-            .is_finished()
-            .then(|| Health::failing("aws", "the sender has crashed", "Restart headwatch."));
+        let died = self.threads.iter().filter(|(_, thread)| thread.is_finished());
+        let died =
+            died.map(|(name, _)| Health::failing(name, "the sender has crashed", "Restart headwatch."));
         lanes.map(Lane::health).chain([self.shared.spool.health()]).chain(died).collect()
     }
 
+    /// An alarm pages for these, once. A webhook that stays broken must not use that page up while SNS works.
     pub fn undelivered_alerts(&self) -> u32 {
-        self.shared.lanes[Service::Sns as usize].undelivered_critical_alerts()
+        let service = if self.shared.settings().sends_alerts() { Service::Sns } else { Service::Webhook };
+        self.shared.lanes[service as usize].undelivered_critical_alerts(&self.silenced)
     }
 }

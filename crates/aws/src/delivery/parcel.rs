@@ -14,17 +14,23 @@ pub(super) enum Service {
     Metrics,
     Logs,
     Sns,
+    Webhook,
 }
 
 impl Service {
-    pub const ALL: [Self; 3] = [Self::Metrics, Self::Logs, Self::Sns];
+    pub const ALL: [Self; 4] = [Self::Metrics, Self::Logs, Self::Sns, Self::Webhook];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Metrics => "cloudwatch",
             Self::Logs => "cloudwatch-logs",
             Self::Sns => "sns",
+            Self::Webhook => "webhook",
         }
+    }
+
+    pub fn carries_alerts(self) -> bool {
+        matches!(self, Self::Sns | Self::Webhook)
     }
 
     pub fn enabled(self, settings: &Settings) -> bool {
@@ -32,6 +38,7 @@ impl Service {
             Self::Metrics => settings.sends_metrics(),
             Self::Logs => settings.sends_logs(),
             Self::Sns => settings.sends_alerts(),
+            Self::Webhook => settings.posts_alerts(),
         }
     }
 }
@@ -42,6 +49,14 @@ pub(super) enum Content {
     Metrics(Batch),
     Log(LogEvent),
     Alert(Alert),
+    /// An alert for the webhook.
+    Post(Alert),
+}
+
+impl Content {
+    pub fn alert(&self) -> Option<&Alert> {
+        if let Self::Alert(alert) | Self::Post(alert) = self { Some(alert) } else { None }
+    }
 }
 
 /// One thing to deliver, as it is stored in the spool.
@@ -62,6 +77,7 @@ impl SpoolEntry {
             Content::Metrics(_) => Service::Metrics,
             Content::Log(_) => Service::Logs,
             Content::Alert(_) => Service::Sns,
+            Content::Post(_) => Service::Webhook,
         }
     }
 
@@ -69,7 +85,7 @@ impl SpoolEntry {
     /// the alerter will not make it again, and a step of the clock could age it in a second.
     pub fn timely(&self, now: Timestamp, keep: Duration) -> bool {
         let age = now.duration_since(self.time);
-        self.service() == Service::Sns
+        self.service().carries_alerts()
             || age.as_secs() <= keep.as_secs() as i64 && age > SignedDuration::from_hours(-2)
     }
 }

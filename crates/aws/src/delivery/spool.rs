@@ -51,7 +51,7 @@ impl Spool {
     }
 
     pub fn put(&self, parcel: Arc<SpoolEntry>) {
-        if parcel.service() == Service::Sns {
+        if parcel.service().carries_alerts() {
             self.at_risk.0.lock().unwrap().insert(parcel.id.clone());
         }
         self.submit(Job::Put(parcel));
@@ -87,7 +87,7 @@ impl Spool {
     }
 
     pub fn health(&self) -> Health {
-        let fix = "Repair or free the disk that holds state_dir. Until then, an AWS outage loses data.";
+        let fix = "Repair or free the disk that holds state_dir. Until then, an outage of AWS or the webhook can lose data.";
         self.progress.health("spool", fix)
     }
 }
@@ -105,7 +105,7 @@ fn work(directory: &std::path::Path, jobs: &Receiver<Job>, progress: &Progress, 
             }
             Job::Remove(parcel) => shelves[parcel.service() as usize].remove(&parcel.id),
             Job::Load { service, skip, most, reply } => {
-                let _ = reply.send(shelves[service as usize].load(service == Service::Sns, &skip, most));
+                let _ = reply.send(shelves[service as usize].load(service.carries_alerts(), &skip, most));
             }
         }
         progress.end();
@@ -142,7 +142,7 @@ impl Shelf {
         fs::create_dir_all(&self.directory)?;
         let write = |mut file: fs::File| {
             file.write_all(&serde_json::to_vec(parcel)?)?;
-            if parcel.service() == Service::Sns { file.sync_all() } else { Ok(()) }
+            if parcel.service().carries_alerts() { file.sync_all() } else { Ok(()) }
         };
         fs::File::create(self.path(&parcel.id)).and_then(write).inspect_err(|_| self.remove(&parcel.id))?;
         self.ids().insert(parcel.id.clone());

@@ -28,7 +28,8 @@ pub(crate) const ALARMS: [Alarm; 6] = [
         threshold: 1.0,
         minutes: 1,
         description: "Run `headwatch status` on the head node, or read the dashboard's recent findings, for the cause and \
-                      the fix. headwatch has found something that needs a person now.",
+                      the fix. headwatch has found something that needs a person now. `headwatch check --test-alert` trips \
+                      this alarm too. It returns to OK when the finding ends, or is silenced with `headwatch silence`.",
     },
     Alarm {
         key: "undelivered-alert",
@@ -36,8 +37,8 @@ pub(crate) const ALARMS: [Alarm; 6] = [
         statistic: "Maximum",
         threshold: 1.0,
         minutes: 1,
-        description: "Run `headwatch status` on the head node. It has a critical finding, and could not send the alert \
-                      through SNS; the sink-failing finding says why.",
+        description: "Run `headwatch status` on the head node. It has a critical finding, and could not send the alert; \
+                      the sink-failing finding says why. `headwatch check --test-alert` trips this alarm too.",
     },
     Alarm {
         key: "connection-limit",
@@ -99,7 +100,12 @@ impl Alarm {
 
     /// Where the daemon sends alerts, alarms page only for what it cannot say itself.
     pub fn pages(&self, settings: &Settings) -> bool {
-        self.is_heartbeat()
-            || self.key == if settings.daemon_may_alert() { "undelivered-alert" } else { "critical" }
+        self.is_heartbeat() || self.key == Self::for_findings(settings).key
+    }
+
+    /// The alarm through which a critical finding can page.
+    pub fn for_findings(settings: &Settings) -> &'static Self {
+        let key = if settings.daemon_may_alert() { "undelivered-alert" } else { "critical" };
+        ALARMS.iter().find(|alarm| alarm.key == key).expect("both keys are in the list")
     }
 }
