@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use headwatch_host::parallelcluster;
 use headwatch_model::Settings;
-use headwatch_model::settings::{ClusterName, ProxyUrl, Region};
+use headwatch_model::settings::{ClusterName, ProxyUrl, Region, WebhookUrl};
 use nix::unistd::geteuid;
 
 use crate::cli::GlobalArgs;
@@ -43,10 +44,24 @@ pub fn load_unnamed(args: &GlobalArgs) -> Result<Settings> {
     let mut text = String::new();
     match File::open(&path).and_then(|file| file.take(LARGEST + 1).read_to_string(&mut text)) {
         Err(error) if error.kind() == ErrorKind::NotFound && args.config.is_none() => {}
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => bail!(
+            "{}: {error}. Users need to read it; a secret URL can go in a file of its own, named by webhook_url_file",
+            path.display()
+        ),
         other => drop(other.with_context(|| path.display().to_string())?),
     }
     ensure!(text.len() as u64 <= LARGEST, "{}: larger than 1 MiB", path.display());
     let mut settings = parse(&text, &path)?;
+    if let Some(file) = webhook_file(args, &settings) {
+        ensure!(
+            !settings.posts_alerts(),
+            "{}: set webhook_url or webhook_url_file, not both",
+            path.display()
+        );
+        // Users cannot read it, and the guard must start without it.
+        settings.alerts.webhook_url = read_webhook_url(&file)
+            .unwrap_or_else(|error| WebhookUrl::unreadable(format!("{}: {error}", file.display())));
+    }
 
     // An ordinary user cannot write to the default.
     if let Some(home) = std::env::home_dir()
@@ -69,6 +84,30 @@ pub fn load_unnamed(args: &GlobalArgs) -> Result<Settings> {
     Ok(settings)
 }
 
+/// A relative path starts beside the config file.
+fn webhook_file(args: &GlobalArgs, settings: &Settings) -> Option<PathBuf> {
+    Some(std::path::absolute(path(args)).ok()?.parent()?.join(settings.alerts.webhook_url_file.get()?))
+}
+
+fn read_webhook_url(file: &Path) -> Result<WebhookUrl> {
+    // Opening a FIFO would block.
+    ensure!(file.metadata()?.is_file(), "not a regular file");
+    let text = std::io::read_to_string(File::open(file)?.take(LARGEST))?;
+    let url = WebhookUrl::try_from(text).map_err(|expected| anyhow!(expected))?;
+    ensure!(url.is_set(), "it is empty");
+    Ok(url)
+}
+
+/// What to do, if every user can read the webhook's URL.
+pub fn exposure(args: &GlobalArgs, settings: &Settings) -> Option<String> {
+    let (file, advice) = match webhook_file(args, settings) {
+        Some(file) => (file, "Give that file mode 600"),
+        None => (path(args), "Move it to a file of mode 600, and name that in webhook_url_file"),
+    };
+    let is_public = settings.posts_alerts() && file.metadata().ok()?.permissions().mode() & 0o004 != 0;
+    is_public.then(|| format!("Any user can read the webhook's URL in {}. {advice}", file.display()))
+}
+
 fn fill(setting: &mut String, fallback: Option<String>) {
     if setting.is_empty() {
         *setting = fallback.unwrap_or_default();
@@ -83,7 +122,12 @@ fn parse(text: &str, path: &Path) -> Result<Settings> {
         // Only the key is quoted: a value may hold a proxy's password.
         let key = before.rsplit('\n').next().and_then(|line| line.split_once('='));
         let key = key.map(|(key, _)| format!("{}: ", key.trim())).unwrap_or_default();
-        anyhow!("{}, line {}: {key}{}", path.display(), before.matches('\n').count() + 1, error.message())
+        // serde repeats a value that it cannot place, such as the webhook's URL under the wrong key.
+        let message = format!("{key}{}", error.message());
+        let words = message.split([' ', '"', '`', '\'']);
+        let urls = words.filter(|word| word.contains("://") && text.contains(word));
+        let message = urls.fold(message.clone(), |message, url| message.replace(url, "(a URL)"));
+        anyhow!("{}, line {}: {message}", path.display(), before.matches('\n').count() + 1)
     })
 }
 
@@ -109,6 +153,27 @@ mod tests {
             parse("\u{feff}\r\ncluster = \"a\"\r\n[control]\r\nstand_down = \"2H\"\r\n", Path::new("x"))
                 .unwrap();
         assert_eq!((settings.cluster.0.as_str(), settings.control.stand_down.0.as_secs()), ("a", 7200));
+    }
+
+    #[test]
+    fn no_mistake_makes_an_error_repeat_the_webhooks_url() {
+        for line in [
+            "webhook_url = URL",
+            "webhook_url = \"URL",
+            "webhook_url = \"URL and more\"",
+            "webhook_url = [\"URL\"]",
+            "webhook_url: \"URL\"",
+            "webhook = \"URL\"",
+            "webhook_url_file = \"URL\"",
+            "sender = \"URL\"",
+            "amazon_q = \"URL\"",
+            "\"URL\" = 1",
+            "URL",
+        ] {
+            let text = format!("[alerts]\n{}", line.replace("URL", "https://a.example/SECRET?key=SECRET"));
+            let error = parse(&text, Path::new("x")).unwrap_err().to_string();
+            assert!(error.starts_with("x, line 2: ") && !error.contains("SECRET"), "{line}: {error}");
+        }
     }
 
     #[test]

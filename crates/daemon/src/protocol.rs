@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use headwatch_host::Root;
 use headwatch_model::Report;
+use headwatch_model::silence::Order;
 use headwatch_model::text::printable;
 use headwatch_model::tick::{Command, LatencyMs, Party};
 use headwatch_recorder::BeforeReboot;
@@ -23,11 +24,12 @@ use crate::runtime_dir::RuntimeDir;
 
 const LARGEST_ANSWER: u64 = 16 << 20;
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Request {
     Status,
     Command(Command),
+    Silence(Order),
     View(View),
 }
 

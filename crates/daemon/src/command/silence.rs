@@ -1,11 +1,133 @@
-use anyhow::Result;
+//! `headwatch silence`: stops the pages for a problem that is known.
 
-use crate::Exit;
-use crate::cli::GlobalArgs;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::ArgGroup;
+use headwatch_model::silence::{MOST_SILENCES, Order, Target};
+use headwatch_model::{Finding, Kind, Report, text};
+use headwatch_worker as worker;
+
+use crate::cli::{self, GlobalArgs};
+use crate::protocol::{self, Request};
+use crate::view::{self, silences};
+use crate::{Exit, config};
+
+const ANSWER_LIMIT: Duration = Duration::from_millis(4500);
+const CATALOGUE_LIMIT: Duration = Duration::from_secs(5);
+/// Even with every character escaped, it fits the socket's largest request.
+const LONGEST_SUBJECT: usize = 400;
 
 #[derive(clap::Args)]
-pub struct Options {}
+#[command(group(ArgGroup::new("what").required(true).args(["duration", "list", "clear"])))]
+pub struct Options {
+    /// The kind of finding, as `status` names it, such as slurm-unreachable
+    #[arg(value_parser = kind)]
+    kind: Option<Kind>,
+    /// Only this subject: a path, a device, a node, or a list such as 'n[1-4]' [default: all]
+    #[arg(value_parser = subject)]
+    subject: Option<String>,
+    /// For how long, such as 30m or 2h. If the problem is still there then, it pages
+    #[arg(long = "for", value_name = "DURATION", value_parser = cli::span, requires = "kind")]
+    duration: Option<Duration>,
+    /// Show the silences in force
+    #[arg(long, conflicts_with = "kind")]
+    list: bool,
+    /// End every silence, or only those of KIND and SUBJECT
+    #[arg(long)]
+    clear: bool,
+}
 
-pub fn run(_: &GlobalArgs, _: &Options) -> Result<Exit> {
-    anyhow::bail!("this command is not built yet")
+fn kind(text: &str) -> Result<Kind, String> {
+    text.trim().to_lowercase().replace('_', "-").try_into()
+}
+
+fn subject(text: &str) -> Result<String, String> {
+    let text = text.trim();
+    if !(1..=LONGEST_SUBJECT).contains(&text.len()) || text::printable(text) != text {
+        return Err(format!("expected 1 to {LONGEST_SUBJECT} printable characters"));
+    }
+    // A shell completes a directory with a slash, which no finding has.
+    Ok(text.strip_suffix('/').filter(|path| !path.is_empty()).unwrap_or(text).into())
+}
+
+pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
+    let before = ask(args, Request::Status)?;
+    let target = options.kind.map(|kind| Target { kind, subject: options.subject.clone() });
+    let lines = match (target, options.duration) {
+        (Some(target), Some(span)) => begin(args, &before, target, span)?,
+        (target, _) if options.clear => clear(args, &before, target)?,
+        _ if before.silences.is_empty() => vec!["Nothing is silenced.".into()],
+        _ => silences::lines(&before),
+    };
+    view::print(&(lines.join("\n") + "\n"))?;
+    Ok(Exit::Fine)
+}
+
+fn ask(args: &GlobalArgs, request: Request) -> Result<Report> {
+    Ok(protocol::ask(&args.root(), request, ANSWER_LIMIT)?.context("no daemon is running")?.report)
+}
+
+fn begin(args: &GlobalArgs, before: &Report, target: Target, span: Duration) -> Result<Vec<String>> {
+    if before.findings.iter().all(|finding| finding.kind != target.kind) {
+        ensure_known(args, target.kind)?;
+    }
+    let report = ask(args, Request::Silence(Order::Silence(target.clone(), span)))?;
+    let Some(silence) = report.silences.iter().find(|silence| silence.target == target) else {
+        bail!("there are {MOST_SILENCES} silences already; clear some, or silence a whole kind");
+    };
+    let mut lines = vec![format!("Silenced {}.", silences::line(silence, &report))];
+    let effect = |finding: &Finding| match (finding.silenced, target.touches(finding)) {
+        (true, true) => Some(format!("It covers: {}", finding.summary)),
+        (true, false) => None,
+        (false, _) => Some(format!(
+            "It does NOT cover this one, until all its subjects ({}) are silenced: {}",
+            text::some_of(&finding.subjects),
+            finding.summary
+        )),
+    };
+    lines.extend(report.findings.iter().filter(|finding| finding.kind == target.kind).filter_map(effect));
+    if lines.len() == 1 {
+        lines.push("No such finding is open now.".into());
+    }
+    Ok(lines)
+}
+
+fn clear(args: &GlobalArgs, before: &Report, which: Option<Target>) -> Result<Vec<String>> {
+    let after = ask(args, Request::Silence(Order::ClearSilences(which)))?;
+    let ended = before.silences.iter().filter(|old| after.silences.iter().all(|it| it.target != old.target));
+    let mut lines = Vec::from_iter(ended.map(|it| format!("Cleared the silence of {}.", it.target)));
+    if lines.is_empty() {
+        lines.push("There was no such silence to clear.".into());
+    }
+    lines.extend(silences::lines(&after).iter().map(|line| format!("Still silenced: {line}.")));
+    Ok(lines)
+}
+
+/// A silence with a mistyped kind would look set, and hold nothing back.
+fn ensure_known(args: &GlobalArgs, kind: Kind) -> Result<()> {
+    if Kind::BUILT_IN.contains(&kind) {
+        return Ok(());
+    }
+    let folder = config::site_signatures(args);
+    // On a hung disk the kind gets the benefit of the doubt.
+    let Some((catalogue, _)) = worker::within(CATALOGUE_LIMIT, move || headwatch_logs::site::load(&folder))
+    else {
+        return Ok(());
+    };
+    let signed = catalogue.signatures().iter().filter_map(|signature| signature.meaning.kind);
+    let known: BTreeSet<Kind> = signed.chain(Kind::BUILT_IN.iter().copied()).collect();
+    if known.contains(&kind) {
+        return Ok(());
+    }
+    let shared = |other: &Kind| {
+        kind.as_str().split('-').filter(|word| other.as_str().contains(word)).map(str::len).sum()
+    };
+    let most: usize = known.iter().map(shared).max().unwrap_or_default();
+    let alike =
+        Vec::from_iter(known.iter().filter(|other| most > 0 && shared(other) == most).map(Kind::as_str));
+    let hint =
+        if alike.is_empty() { String::new() } else { format!(" Similar kinds: {}.", text::some_of(&alike)) };
+    bail!("no finding has the kind {kind}.{hint} `headwatch status` shows the kind of each open finding.")
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use headwatch_aws::delivery::Delivery;
 use headwatch_engine::alert::Alerter;
 use headwatch_engine::{Engine, Purpose};
+use headwatch_model::silence::Order;
 use headwatch_model::tick::Command;
 use headwatch_model::{Report, Settings, Tick};
 use headwatch_recorder::Frame;
@@ -31,9 +32,14 @@ use crate::source::Sources;
 const PERIOD: Duration = Duration::from_secs(1);
 const SPOOL_WAIT: Duration = Duration::from_millis(200);
 
+pub enum Asked {
+    Command(Command),
+    Silence(Order),
+}
+
 pub enum Message {
     /// The sender hears back once the command is in force.
-    Command(Command, oneshot::Sender<()>),
+    Command(Asked, oneshot::Sender<()>),
     Config(Result<Box<Settings>, String>),
     Stop(SyncSender<()>),
 }
@@ -126,7 +132,12 @@ impl ControlLoop {
         }
     }
 
-    fn tick(&mut self, command: Option<Command>) {
+    fn tick(&mut self, asked: Option<Asked>) {
+        let (command, silence) = match asked {
+            Some(Asked::Command(command)) => (Some(command), None),
+            Some(Asked::Silence(order)) => (None, Some(order)),
+            None => (None, None),
+        };
         // Taken first, so that this tick's readings are from after the write.
         let outcome = self.actuator.outcome();
         let mut sinks = vec![self.log.health(), self.store.health()];
@@ -148,6 +159,7 @@ impl ControlLoop {
             sinks,
             undelivered_alerts: self.delivery.as_ref().map_or(0, Delivery::undelivered_alerts),
             command,
+            silence,
             outcome,
             ..self.sources.sample(&self.settings)
         };
@@ -198,7 +210,7 @@ impl ControlLoop {
             self.delivery = Delivery::start(self.settings.clone()).ok();
         }
         if let Some(delivery) = &mut self.delivery {
-            let alerts = if self.settings.sends_alerts() {
+            let alerts = if self.settings.sends_alerts() || self.settings.posts_alerts() {
                 self.alerter.step(report, &self.settings)
             } else {
                 Vec::new()

@@ -53,6 +53,7 @@ pub fn run(args: &GlobalArgs, dry_run: bool) -> Result<Exit> {
 
     let watching = if dry_run || settings.control.watch_only { " (dry run: it changes nothing)" } else { "" };
     tracing::info!("headwatch {} is watching {}{watching}", env!("CARGO_PKG_VERSION"), settings.cluster.0);
+    config::exposure(args, &settings).iter().for_each(|advice| tracing::warn!("{advice}"));
     let (messages, inbox) = sync_channel(8);
     let (publisher, status) = tokio::sync::watch::channel(None);
     let reload = reload::watch(args.clone(), settings.clone(), messages.clone());

@@ -1,4 +1,4 @@
-//! The control socket. Anyone may ask for the status; only root may pause and resume.
+//! The control socket. Anyone may ask for the status; only root may pause, resume and silence.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -11,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Semaphore, oneshot, watch};
 
-use super::control_loop::Message;
+use super::control_loop::{Asked, Message};
 use crate::protocol::{Request, Status, View};
 use crate::runtime_dir::RuntimeDir;
 
@@ -48,6 +48,13 @@ pub async fn serve(listener: UnixListener, latest: Latest, control: SyncSender<M
     }
 }
 
+/// Returns the refusal, if there is one.
+async fn put_in_force(asked: Asked, control: &SyncSender<Message>) -> Option<&'static str> {
+    let (reply, in_force) = oneshot::channel();
+    let queued = control.try_send(Message::Command(asked, reply)).is_ok();
+    (!queued || in_force.await.is_err()).then_some("the daemon is busy; try again")
+}
+
 async fn answer(
     mut stream: UnixStream,
     trusted: bool,
@@ -57,18 +64,17 @@ async fn answer(
     let mut line = String::new();
     BufReader::new((&mut stream).take(LARGEST_REQUEST)).read_line(&mut line).await?;
     let request = serde_json::from_str::<Request>(&line);
+    let wants_top = matches!(request, Ok(Request::View(View::Top)));
     let refusal = match request {
         Ok(Request::Status | Request::View(_)) => None,
         Ok(Request::Command(_)) if !trusted => Some("only root may pause or resume the daemon"),
-        Ok(Request::Command(command)) => {
-            let (reply, in_force) = oneshot::channel();
-            let queued = control.try_send(Message::Command(command, reply)).is_ok();
-            (!queued || in_force.await.is_err()).then_some("the daemon is busy; try again")
-        }
+        Ok(Request::Silence(_)) if !trusted => Some("only root may set or clear a silence"),
+        Ok(Request::Command(command)) => put_in_force(Asked::Command(command), &control).await,
+        Ok(Request::Silence(order)) => put_in_force(Asked::Silence(order), &control).await,
         Err(_) => Some("the daemon does not know this request"),
     };
     let mut status = latest.wait_for(Option::is_some).await?.clone();
-    if let Some(status) = status.as_mut().filter(|_| !matches!(request, Ok(Request::View(View::Top)))) {
+    if let Some(status) = status.as_mut().filter(|_| !wants_top) {
         Arc::make_mut(status).top = None;
     }
     if let Some(status) = status.as_mut().filter(|_| !trusted).map(Arc::make_mut) {

@@ -1,48 +1,100 @@
-//! Makes the daemon's own calls to AWS.
+//! Makes the daemon's own calls to AWS and to the webhook.
 
 use anyhow::Result;
 use headwatch_aws::{Aws, Failure, LogEvent};
 use headwatch_engine::alert::test_alert;
-use headwatch_engine::metrics::{Batch, Datum};
 use headwatch_model::Settings;
+use headwatch_webhook::{Form, Webhook};
 use jiff::Timestamp;
 
 use super::Verdict;
+use crate::cli::GlobalArgs;
 use crate::command::aws;
+use crate::config;
 
-pub fn try_each(settings: &Settings, send_test_alert: bool) -> Result<Vec<(&'static str, Verdict)>> {
-    let time = Timestamp::now();
+const NOT_TRIED: &str = "not tried; --test-alert sends a message";
+
+type Checks = Vec<(&'static str, Verdict)>;
+
+/// The template makes a topic for its alarms where the config names none.
+pub fn has_a_path(settings: &Settings) -> bool {
+    settings.alerts.topic_arn.get().is_some() || settings.posts_alerts() || settings.cloudwatch.enabled
+}
+
+pub fn try_each(args: &GlobalArgs, settings: &Settings, send_test_alert: bool) -> Result<Checks> {
     let mut checks = Vec::new();
-    if settings.sends_metrics() {
-        // A value that alarms ignore. A heartbeat here could hide a dead daemon.
-        let (name, unit) = ("UndeliveredAlerts".into(), "Count".into());
-        let batch =
-            Batch { time, data: vec![Datum { name, unit, min: 0.0, max: 0.0, sum: 0.0, samples: 1 }] };
-        let send = async |aws: &Aws| aws.put_metrics(settings, &[&batch]).await;
-        checks.push(("CloudWatch", attempt(settings, send, "a metric was accepted")?));
-    }
-    if settings.sends_logs() {
-        let event = LogEvent { time, message: r#"{"version":1,"text":"headwatch check"}"#.into() };
-        let send = async |aws: &Aws| aws.put_events(settings, vec![&event]).await;
-        checks.push(("Logs", attempt(settings, send, "an event was accepted")?));
-    }
-    if send_test_alert {
-        let send = async |aws: &Aws| aws.publish(settings, &test_alert(&settings.cluster.0)).await;
-        checks.push(("SNS", attempt(settings, send, "a test alert was sent")?));
-    } else if settings.sends_alerts() {
-        checks.push(("SNS", Ok("not tried; --test-alert sends a message".into())));
-    }
-    if checks.is_empty() {
+    if settings.cloudwatch.enabled || settings.sends_alerts() {
+        let tried = aws::call(settings, async |aws| Ok(try_aws(aws, settings, send_test_alert).await))?;
+        checks = tried.unwrap_or_else(|failure| vec![("AWS", Err(explained(&failure)))]);
+    } else if settings.alerts.topic_arn.get().is_some() {
+        let advice = "only alarms may page through topic_arn, and no metrics reach them: set enabled = true under [cloudwatch]";
+        checks.push(("Alarm", Err(advice.into())));
+    } else {
         checks.push(("AWS", Ok("every AWS feature is off".into())));
+    }
+    if settings.posts_alerts() {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let tried = runtime.block_on(try_webhook(args, settings, send_test_alert));
+        // A name lookup may still be hanging.
+        runtime.shutdown_background();
+        checks.push(("Webhook", tried.map_err(|failure| format!("{failure}. {}", failure.fix()))));
     }
     Ok(checks)
 }
 
-fn attempt(
+async fn try_aws(aws: &Aws, settings: &Settings, send_test_alert: bool) -> Checks {
+    let verdict =
+        |result: Result<(), Failure>, good: &str| result.map(|()| good.into()).map_err(|it| explained(&it));
+    let mut checks = match aws.credentials_source().await {
+        Ok(source) => vec![("Credentials", Ok(format!("from {source}")))],
+        Err(failure) => return vec![("Credentials", Err(explained(&failure)))],
+    };
+    if settings.sends_metrics() {
+        checks.push(("CloudWatch", verdict(aws.try_metrics(settings).await, "a metric was accepted")));
+    }
+    if settings.sends_logs() {
+        let message = r#"{"version":1,"text":"headwatch check"}"#.into();
+        let sent = aws.put_events(settings, vec![&LogEvent { time: Timestamp::now(), message }]).await;
+        checks.push(("Logs", verdict(sent, "an event was accepted")));
+    }
+    if settings.sends_alerts() && send_test_alert {
+        let sent = aws.publish(settings, &test_alert(&settings.cluster.0)).await;
+        checks.push(("SNS", verdict(sent, "a test alert was sent")));
+    } else if settings.sends_alerts() {
+        checks.push(("SNS", Ok(NOT_TRIED.into())));
+    }
+    if settings.cloudwatch.enabled && send_test_alert {
+        // A head has no right to read alarms, so only the page itself can show the rest.
+        let tripped = aws.trip_alarm(settings).await.map(|alarm| {
+            format!(
+                "a value that trips {alarm} was accepted. If its page has not come in 5 minutes, look at that \
+                 alarm's history and the topic's subscriptions"
+            )
+        });
+        checks.push(("Alarm", tripped.map_err(|failure| explained(&failure))));
+    } else if settings.cloudwatch.enabled {
+        checks.push(("Alarm", Ok("not tried; --test-alert trips the one that pages".into())));
+    }
+    checks
+}
+
+fn explained(failure: &Failure) -> String {
+    format!("{failure}. {}", failure.fix())
+}
+
+async fn try_webhook(
+    args: &GlobalArgs,
     settings: &Settings,
-    send: impl AsyncFnOnce(&Aws) -> Result<(), Failure>,
-    good: &str,
-) -> Result<Verdict> {
-    let sent = aws::call(settings, send)?;
-    Ok(sent.map(|()| good.into()).map_err(|failure| format!("{failure}. {}", failure.fix())))
+    send_test_alert: bool,
+) -> Result<String, headwatch_webhook::Failure> {
+    let webhook = Webhook::new(settings)?;
+    if send_test_alert {
+        webhook.send(&test_alert(&settings.cluster.0), Form::Whole).await?;
+    }
+    let mut sentences = vec![if send_test_alert { "a test alert was posted" } else { NOT_TRIED }.to_owned()];
+    sentences.extend(
+        webhook.is_exposed().then(|| "The URL is not https, so it crosses the network unencrypted".into()),
+    );
+    sentences.extend(config::exposure(args, settings));
+    Ok(sentences.join(". "))
 }

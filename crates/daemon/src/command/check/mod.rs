@@ -1,6 +1,7 @@
 //! `headwatch check`: would the daemon be able to do its job here?
 
 mod delivery;
+mod environment;
 mod fleet;
 
 use std::sync::Arc;
@@ -21,15 +22,17 @@ type Verdict = std::result::Result<String, String>;
 pub fn run(args: &GlobalArgs, send_test_alert: bool) -> Result<Exit> {
     let settings = Arc::new(config::load(args)?);
     ensure!(
-        !send_test_alert || settings.alerts.topic_arn.get().is_some(),
-        "--test-alert needs topic_arn under [alerts]"
+        !send_test_alert || delivery::has_a_path(&settings),
+        "--test-alert needs topic_arn or webhook_url under [alerts]"
     );
+    let daemon = absence::ask_daemon(&args.root());
+    let running = daemon.as_ref().ok().and_then(|status| status.as_ref()?.daemon.as_ref());
+    let environment = environment::adopt(args, running.map(|daemon| daemon.pid))?;
     let patience = 2 + settings.slurm.deadline.0.as_secs();
     let enough = |samples, tick: &Tick| {
         status::has_enough(samples, tick) && (tick.slurm != Reading::Pending || samples > patience)
     };
-    let (daemon, search) =
-        (absence::ask_daemon(&args.root()), absence::Search::start(&args.root(), &settings));
+    let search = absence::Search::start(&args.root(), &settings);
     let (tick, mut report) = status::glance(args, &settings, enough);
     let unchecked = match daemon {
         Ok(Some(status)) => {
@@ -49,12 +52,13 @@ pub fn run(args: &GlobalArgs, send_test_alert: bool) -> Result<Exit> {
     let origin = if path.exists() { path.display().to_string() } else { "the defaults".into() };
     let mut checks = vec![
         ("Config", Ok(format!("{origin}, for cluster {}", settings.cluster.0))),
+        ("Environment", Ok(environment)),
         ("Rights", rights(args, &settings, &report)),
         ("State", state(&settings)),
         ("Fleet", fleet::fits(&settings, &tick, &report)),
     ];
     checks.extend(fleet::fits_nfsv4_cap(&tick).map(|verdict| ("NFSv4", verdict)));
-    checks.extend(delivery::try_each(&settings, send_test_alert)?);
+    checks.extend(delivery::try_each(args, &settings, send_test_alert)?);
     let rows = checks.iter().map(|(name, verdict)| {
         row(
             name,
