@@ -8,17 +8,18 @@ use std::sync::Arc;
 use headwatch_aws::delivery::Delivery;
 use headwatch_engine::metrics::METRICS;
 use headwatch_lab::daemon::Headwatch;
-use headwatch_lab::fake_aws::{FakeAws, Fault, list};
-use headwatch_lab::{assert_says, output_of, sh, wait_until};
+use headwatch_lab::fake_aws::{Call, FakeAws, Fault, list};
+use headwatch_lab::fake_webhook::FakeWebhook;
+use headwatch_lab::{assert_says, aws_environment, output_of, sh, wait_until};
 use headwatch_model::Report;
 use headwatch_model::report::Figures;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::machine::Machine;
+use crate::machine::{BINARY, Machine};
 
 pub const ALL_ON: &str = "cluster = 'c'\n[alerts]\ntopic_arn = 'arn:aws:sns:us-east-1:000000000000:t'\n[cloudwatch]\nenabled = true\n";
 const SENDER: &str = "HEADWATCH_TEST_SENDER";
-const LOCKUP: &str = "watchdog: BUG: soft lockup - CPU#2 stuck for 23s! [x:1]";
+pub const LOCKUP: &str = "watchdog: BUG: soft lockup - CPU#2 stuck for 23s! [x:1]";
 
 pub fn subjects(aws: &FakeAws) -> Vec<String> {
     aws.bodies("sns:Publish").iter().map(|body| text(&body["Subject"])).collect()
@@ -145,6 +146,7 @@ fn send(config: OsString) {
         .filter(|(name, value)| value.is_null() && *name != "disk");
     unknown.for_each(|(_, value)| *value = 1.into());
     figures["fleet_protected"] = true.into();
+    figures["latency_ms"] = json!({"p50": 1, "p99": 1, "max": 1});
     let report = Report {
         time: jiff::Timestamp::now(),
         figures: serde_json::from_value(figures).unwrap(),
@@ -294,4 +296,142 @@ fn the_clusters_proxy_is_used() {
     let _daemon = machine.headwatch(ALL_ON).started(&[]);
     wait_until("a heartbeat", 30, || !proxy.data("Heartbeat").is_empty());
     assert!(proxy.state().accepted.iter().all(|call| call.proxied));
+}
+
+#[test]
+fn each_sort_of_subscriber_gets_a_form_that_it_can_read() {
+    let (machine, aws) = (Machine::server(), FakeAws::start());
+    let daemon = start(&machine, &aws, ALL_ON);
+    machine.kernel_says(LOCKUP);
+    wait_until("the alert", 30, || !subjects(&aws).is_empty());
+    let forms = |index: usize| {
+        let call = aws.bodies("sns:Publish").remove(index);
+        assert_eq!(call["MessageStructure"], "json");
+        serde_json::from_str::<Value>(&text(&call["Message"])).unwrap()
+    };
+    let (alert, summary) = (forms(0), text(&daemon.status().finding("cpu-lockup").unwrap()["summary"]));
+    assert!(text(&alert["email"]).starts_with("c: CRITICAL since") && alert["sqs"] == alert["email"]);
+    assert_eq!(alert["sms"], format!("c: CRITICAL cpu-lockup. {summary}"));
+    let envelope: Value = serde_json::from_str(&text(&alert["default"])).unwrap();
+    assert_eq!(
+        json!([envelope["version"], envelope["source"], alert["https"]]),
+        json!(["1.0", "custom", null])
+    );
+    assert_eq!(envelope["content"]["title"], "c: CRITICAL cpu-lockup");
+    assert_says(&envelope["content"]["description"], &[&summary, "Do: "]);
+
+    daemon.configure(&ALL_ON.replace("[cloudwatch]", "amazon_q = false\n[cloudwatch]"));
+    daemon.outcome(&["check", "--test-alert"]);
+    assert!(text(&forms(1)["default"]).starts_with("c: this is a test"));
+}
+
+#[test]
+fn a_test_alert_takes_every_configured_path_and_no_other() {
+    for (sender, route, metric, published) in [
+        ("daemon", "metrics", "UndeliveredAlerts", 1),
+        ("alarms", "metrics", "CriticalFindings", 0),
+        ("daemon", "logs", "CriticalFindings", 0),
+    ] {
+        let (machine, aws, hook) = (Machine::server(), FakeAws::start(), FakeWebhook::start());
+        let alerts =
+            format!("sender = '{sender}'\nwebhook_url = '{}'\n[cloudwatch]\nroute = '{route}'", hook.url());
+        let headwatch = machine.headwatch(&ALL_ON.replace("[cloudwatch]", &alerts)).aws(&aws.endpoint);
+        let trips = || match route {
+            "logs" => aws.log_events().iter().filter(|event| event[metric] == json!([1.0])).count(),
+            _ => aws.data(metric).iter().filter(|datum| datum["StatisticValues"]["Maximum"] == 1.0).count(),
+        };
+        headwatch.outcome(&["check"]);
+        assert_eq!((trips(), subjects(&aws).len(), hook.messages().len()), (0, 0, 0));
+        let said = headwatch.outcome(&["check", "--test-alert"]).1;
+        assert_eq!((trips(), subjects(&aws).len(), hook.messages().len()), (1, published, 1), "{said}");
+        assert!(!said.contains("PROBLEM") && aws.data("Heartbeat").is_empty(), "{said}");
+
+        let template: Value = serde_json::from_str(&headwatch.run(&["aws", "template"])).unwrap();
+        let alarm = &template["Resources"][format!("{metric}Alarm")]["Properties"];
+        assert!(
+            alarm["AlarmActions"].is_array() && alarm["Threshold"] == 1.0 && alarm["EvaluationPeriods"] == 1
+        );
+        assert_says(said, &[&format!("trips {}", text(&alarm["AlarmName"]))]);
+    }
+    let machine = Machine::server();
+    assert_eq!(machine.headwatch("").outcome(&["check", "--test-alert"]).0, 2);
+    let unreachable = ALL_ON.replace("[cloudwatch]\nenabled = true", "sender = 'alarms'");
+    assert_says(machine.headwatch(&unreachable).outcome(&["check"]).1, &["PROBLEM: only alarms may page"]);
+}
+
+#[test]
+fn check_has_the_daemons_credentials_and_not_the_shells() {
+    let (machine, aws) = (Machine::server(), FakeAws::start());
+    let keys = |name: &str| format!("[default]\naws_access_key_id = {name}\naws_secret_access_key = dummy\n");
+    machine.write("home/shell/.aws/credentials", &keys("SHELL"));
+    machine.write("home/daemon/.aws/credentials", &keys("DAEMON"));
+    machine
+        .write("etc/headwatch/headwatch.toml", &format!("state_dir = {:?}\n{ALL_ON}", machine.path("state")));
+    let environment = aws_environment(&aws.endpoint);
+    let keyless = environment.into_iter().filter(|(name, _)| !name.contains("ACCESS_KEY"));
+    let check = |key: &str, words: &[&str]| {
+        let mut shell = Command::new(BINARY);
+        shell.env_clear().envs(keyless.clone()).env("HOME", machine.path("home/shell"));
+        let said = shell.args(["check", "--root"]).arg(machine.path("")).output().unwrap().stdout;
+        assert_says(String::from_utf8(said).unwrap(), words);
+        let calls = std::mem::take(&mut aws.state().accepted);
+        let signed =
+            |call: &Call| call.request.header("authorization").unwrap().contains(&format!("={key}/"));
+        assert!(calls.iter().all(signed) && calls.is_empty() == key.is_empty(), "{calls:?}");
+    };
+    check("SHELL", &["this shell's", "from a profile"]);
+
+    machine.write("usr/lib/systemd/system/headwatch.service", "");
+    let file = |variables: &[(&str, &str)]| {
+        let lines = variables.iter().map(|(name, value)| format!("{name}=\"{value}\"\r\n"));
+        machine.write("etc/headwatch/environment", &format!("#AWS_PROFILE=x\n{}", String::from_iter(lines)));
+    };
+    file(&Vec::from_iter(keyless.clone()));
+    check("", &["that of the service", "PROBLEM: credentials"]);
+    file(&environment);
+    check("dummy", &["that of the service", "from AWS_ACCESS_KEY_ID"]);
+
+    let mut daemon = machine.headwatch("").aws(&aws.endpoint).env("HOME", machine.path("home/daemon"));
+    daemon.environment.retain(|(name, _)| !name.contains("ACCESS_KEY"));
+    daemon.start(&[]);
+    check("DAEMON", &["that of the running daemon", "from a profile"]);
+}
+
+#[test]
+fn the_retention_is_tried_until_it_is_set_and_events_do_not_wait_for_it() {
+    let (machine, aws) = (Machine::server(), FakeAws::start());
+    aws.fail("logs:PutRetentionPolicy", Fault::Refuse("AccessDeniedException", "no"));
+    let mut daemon = start(&machine, &aws, ALL_ON);
+    for starts in 1..=2 {
+        assert_says(
+            daemon.wait_for_finding("sink-failing", "warning", 30),
+            &["allow logs:PutRetentionPolicy"],
+        );
+        wait_until("the greeting", 30, || {
+            aws.log_events().iter().filter(|event| text(&event["text"]).ends_with("started")).count()
+                >= starts
+        });
+        if starts == 1 {
+            daemon.stop();
+            daemon.start(&[]);
+        }
+    }
+    wait_until("the last event", 30, || {
+        aws.log_events().iter().filter(|event| event["event"] == "opened").count() >= 2
+    });
+    aws.fail("", Fault::None);
+    wait_until("the retention", 90, || daemon.status().is_ok("sinks", "cloudwatch-logs"));
+    assert_eq!(aws.state().log_group, Some(Some(90)));
+    assert!(daemon.status().0["daemon"]["losses"]["aws_parcels_lost"].is_null());
+}
+
+#[test]
+fn a_log_group_that_an_administrator_made_keeps_its_retention() {
+    let (machine, aws) = (Machine::server(), FakeAws::start());
+    aws.state().log_group = Some(Some(3653));
+    assert_says(
+        machine.headwatch(ALL_ON).aws(&aws.endpoint).outcome(&["check"]).1,
+        &["an event was accepted"],
+    );
+    assert_eq!(aws.state().log_group, Some(Some(3653)));
 }

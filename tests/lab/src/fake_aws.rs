@@ -1,13 +1,14 @@
 //! A strict stand-in for CloudWatch, Logs and SNS. It enforces the documented limits, which the
 //! emulators do not, and fails on demand. It also serves as a plain HTTP proxy to itself.
 
-use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::io::Read;
+use std::net::{SocketAddr, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
+
+use crate::http::{Request, Servers, hang, reply};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Fault {
@@ -27,6 +28,7 @@ pub struct Call {
     pub action: String,
     pub body: Value,
     pub proxied: bool,
+    pub request: Request,
 }
 
 #[derive(Default)]
@@ -36,28 +38,28 @@ pub struct State {
     pub fault_scope: &'static str,
     pub accepted: Vec<Call>,
     pub refused: u32,
+    /// The one log group, if it exists, and its retention in days.
+    pub log_group: Option<Option<u64>>,
     /// Requests that real AWS would have rejected.
     pub violations: Vec<String>,
 }
 
 pub struct FakeAws {
+    pub address: SocketAddr,
     pub endpoint: String,
     state: Arc<Mutex<State>>,
 }
 
 impl FakeAws {
     pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let fake =
-            Self { endpoint: format!("http://{}", listener.local_addr().unwrap()), state: Arc::default() };
-        let state = fake.state.clone();
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let state = state.clone();
-                std::thread::spawn(move || serve(stream, &state));
-            }
-        });
-        fake
+        Self::start_on(&Servers::default())
+    }
+
+    pub fn start_on(servers: &Servers) -> Self {
+        let state = Arc::<Mutex<State>>::default();
+        let shared = state.clone();
+        let address = servers.serve(move |request, stream| serve(request, stream, &shared));
+        Self { address, endpoint: format!("http://{address}"), state }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -98,16 +100,19 @@ pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn serve(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
-    let (call, size) = read_call(&stream)?;
+fn serve(request: Request, stream: TcpStream, state: &Mutex<State>) -> Option<()> {
+    let (call, size) = read_call(request)?;
     let mut state = state.lock().unwrap();
     let fault = if call.action.starts_with(state.fault_scope) { state.fault } else { Fault::None };
     state.refused += u32::from(fault != Fault::None);
-    let has_stream = state.accepted.iter().any(|call| call.action == "logs:CreateLogStream");
+    let has_stream = state.accepted.iter().any(|made| {
+        made.action == "logs:CreateLogStream" && made.body["logStreamName"] == call.body["logStreamName"]
+    });
     let error = match fault {
         Fault::Hang => {
             drop(state);
-            return stream.read_to_end(&mut Vec::new()).ok().map(drop);
+            hang(stream);
+            return None;
         }
         Fault::Reset => {
             let at_once = nix::libc::linger { l_onoff: 1, l_linger: 0 };
@@ -118,6 +123,12 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
         Fault::None if call.action == "logs:PutLogEvents" && !has_stream => {
             Some(("ResourceNotFoundException", "no such stream"))
         }
+        Fault::None if call.action == "logs:CreateLogGroup" && state.log_group.is_some() => {
+            Some(("ResourceAlreadyExistsException", "the group exists"))
+        }
+        Fault::None if call.action == "logs:CreateLogStream" && has_stream => {
+            Some(("ResourceAlreadyExistsException", "the stream exists"))
+        }
         Fault::None => violation(&call, size).map(|rule| {
             state.violations.push(format!("{}: {rule}", call.action));
             ("InvalidParameterValue", rule)
@@ -126,8 +137,14 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
     let fields = match error {
         Some((code, message)) => json!({"__type": code, "message": message}),
         None if fault == Fault::TooNew => json!({"rejectedLogEventsInfo": {"tooNewLogEventStartIndex": 0}}),
+        None if call.action == "logs:DescribeLogGroups" => {
+            json!({"logGroups": Vec::from_iter(state.log_group.map(|days| json!({"retentionInDays": days})))})
+        }
         None => json!({}),
     };
+    if error.is_none() && ["logs:CreateLogGroup", "logs:PutRetentionPolicy"].contains(&&*call.action) {
+        state.log_group = Some(call.body["retentionInDays"].as_u64());
+    }
     let mut body = Vec::new();
     match (call.action.split(':').next()?, error) {
         ("cloudwatch", _) => ciborium::into_writer(&fields, &mut body).ok()?,
@@ -143,34 +160,24 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
     }
     state.accepted.extend(error.is_none().then_some(call));
     let status = if error.is_some() { 400 } else { 200 };
-    let head = format!(
-        "HTTP/1.1 {status} -\r\nsmithy-protocol: rpc-v2-cbor\r\nconnection: close\r\ncontent-length: {}\r\n\r\n",
-        body.len()
-    );
-    stream.write_all(&[head.into_bytes(), body].concat()).ok()
+    reply(stream, status, "smithy-protocol: rpc-v2-cbor\r\n", &body);
+    Some(())
 }
 
-fn read_call(stream: &TcpStream) -> Option<(Call, usize)> {
-    let mut reader = BufReader::new(stream);
-    let lines: Vec<String> =
-        reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let target = lines.first()?.split(' ').nth(1)?;
-    let headers: HashMap<String, &str> =
-        lines.iter().filter_map(|line| line.split_once(": ")).map(|(k, v)| (k.to_lowercase(), v)).collect();
-    let mut bytes = vec![0; headers.get("content-length")?.parse().ok()?];
-    reader.read_exact(&mut bytes).ok()?;
-    if headers.contains_key("content-encoding") {
+fn read_call(mut request: Request) -> Option<(Call, usize)> {
+    let (mut bytes, target) = (std::mem::take(&mut request.body), &request.target);
+    if request.header("content-encoding").is_some() {
         flate2::read::GzDecoder::new(std::mem::take(&mut bytes).as_slice()).read_to_end(&mut bytes).ok()?;
     }
     let (action, body) = if let Some((_, operation)) = target.split_once("/operation/") {
         (format!("cloudwatch:{operation}"), from_cbor(ciborium::from_reader(bytes.as_slice()).ok()?))
-    } else if let Some(target) = headers.get("x-amz-target") {
+    } else if let Some(target) = request.header("x-amz-target") {
         (format!("logs:{}", target.split_once('.')?.1), serde_json::from_slice(&bytes).ok()?)
     } else {
         let fields: Value = form_urlencoded::parse(&bytes).collect();
         (format!("sns:{}", fields["Action"].as_str()?), fields)
     };
-    Some((Call { action, body, proxied: target.starts_with("http://") }, bytes.len()))
+    Some((Call { action, body, proxied: target.starts_with("http://"), request }, bytes.len()))
 }
 
 fn from_cbor(value: ciborium::Value) -> Value {
@@ -228,7 +235,16 @@ fn violation(call: &Call, size: usize) -> Option<&'static str> {
         }
         "sns:Publish" => {
             let subject = text(&body["Subject"]);
+            let forms: Value = serde_json::from_str(&text(&body["Message"])).unwrap_or_default();
+            let is_text = |form: &Value| !text(form).is_empty();
+            let are_sound =
+                forms.as_object().is_some_and(|all| all.values().all(is_text) && is_text(&forms["default"]));
             vec![
+                (
+                    "a string for each protocol, and a default",
+                    body["MessageStructure"] != "json" || are_sound,
+                ),
+                ("an SMS of at most 1,600 characters", text(&forms["sms"]).chars().count() <= 1600),
                 (
                     "a one-line subject under 100 characters",
                     subject.chars().count() < 100 && !subject.contains(char::is_control),

@@ -3,6 +3,9 @@
 pub mod daemon;
 pub mod emulator;
 pub mod fake_aws;
+pub mod fake_webhook;
+pub mod http;
+pub mod tls;
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
