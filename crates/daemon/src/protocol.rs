@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use headwatch_host::Root;
 use headwatch_model::Report;
+use headwatch_model::silence::Order;
 use headwatch_model::text::printable;
 use headwatch_model::tick::{Command, LatencyMs, Party};
 use headwatch_recorder::BeforeReboot;
@@ -18,15 +19,17 @@ use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::past::Past;
 use crate::runtime_dir::RuntimeDir;
 
 const LARGEST_ANSWER: u64 = 16 << 20;
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Request {
     Status,
     Command(Command),
+    Silence(Order),
     View(View),
 }
 
@@ -55,6 +58,8 @@ pub struct Status {
     pub latency_ms: Option<LatencyMs>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub top: Option<Top>,
+    #[serde(flatten)]
+    pub past: Past,
     #[serde(flatten)]
     pub report: Report,
 }

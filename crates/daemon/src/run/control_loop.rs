@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use headwatch_aws::delivery::Delivery;
 use headwatch_engine::alert::Alerter;
 use headwatch_engine::{Engine, Purpose};
+use headwatch_model::silence::Order;
 use headwatch_model::tick::Command;
 use headwatch_model::{Report, Settings, Tick};
 use headwatch_recorder::Frame;
@@ -23,15 +24,22 @@ use super::recorder::Recorder;
 use super::state::Store;
 use super::trend::Trend;
 use crate::cli::GlobalArgs;
+use crate::past::Chronicle;
+use crate::prometheus::Exporter;
 use crate::protocol::{Daemon, Status, Top};
 use crate::source::Sources;
 
 const PERIOD: Duration = Duration::from_secs(1);
 const SPOOL_WAIT: Duration = Duration::from_millis(200);
 
+pub enum Asked {
+    Command(Command),
+    Silence(Order),
+}
+
 pub enum Message {
     /// The sender hears back once the command is in force.
-    Command(Command, oneshot::Sender<()>),
+    Command(Asked, oneshot::Sender<()>),
     Config(Result<Box<Settings>, String>),
     Stop(SyncSender<()>),
 }
@@ -54,6 +62,8 @@ pub struct ControlLoop {
     narrator: Narrator,
     losses: Losses,
     trend: Trend,
+    chronicle: Chronicle,
+    exporter: Exporter,
     status: watch::Sender<Option<Arc<Status>>>,
     samples: u64,
 }
@@ -71,6 +81,8 @@ impl ControlLoop {
         let (store, memory, alerter) = Store::open(root, &settings.state_dir);
         Self {
             recorder: Recorder::start(root, &settings),
+            chronicle: Chronicle::start(root, &settings),
+            exporter: Exporter::new(status.subscribe(), &sources),
             settings: Arc::new(settings),
             config_error: None,
             dry_run,
@@ -120,13 +132,20 @@ impl ControlLoop {
         }
     }
 
-    fn tick(&mut self, command: Option<Command>) {
+    fn tick(&mut self, asked: Option<Asked>) {
+        let (command, silence) = match asked {
+            Some(Asked::Command(command)) => (Some(command), None),
+            Some(Asked::Silence(order)) => (None, Some(order)),
+            None => (None, None),
+        };
         // Taken first, so that this tick's readings are from after the write.
         let outcome = self.actuator.outcome();
         let mut sinks = vec![self.log.health(), self.store.health()];
         sinks.extend(self.sources.failing_sink());
         sinks.extend(self.settings.recorder.enabled.then(|| self.recorder.health()));
         sinks.extend(self.delivery.iter().flat_map(Delivery::health));
+        sinks.extend(self.chronicle.health());
+        sinks.extend(self.exporter.follow(&self.settings));
         let recalled = self.store.late_recall().map(|(memory, alerter)| {
             self.alerter.adopt(alerter.clone());
             self.stored_alerter.adopt(alerter);
@@ -140,11 +159,12 @@ impl ControlLoop {
             sinks,
             undelivered_alerts: self.delivery.as_ref().map_or(0, Delivery::undelivered_alerts),
             command,
+            silence,
             outcome,
             ..self.sources.sample(&self.settings)
         };
         let memory = self.engine.memory().clone();
-        let report = self.engine.step(&tick, &self.settings);
+        let mut report = self.engine.step(&tick, &self.settings);
         self.save(true);
         if let Some(change) = &report.action {
             // A trial that no later daemon knew of would be made again, and the count would ratchet up.
@@ -163,6 +183,7 @@ impl ControlLoop {
         let top = Some(Top { parties, moments: self.trend.add(&report.figures) });
         let (pid, release) = (std::process::id(), env!("CARGO_PKG_VERSION").into());
         let daemon = Some(Daemon { pid, release, samples: self.samples, losses: self.losses.counts() });
+        let past = self.chronicle.add(&mut report);
         let before_reboot = self.recorder.before_reboot();
         self.status.send_replace(Some(Arc::new(Status {
             version: 1,
@@ -172,6 +193,7 @@ impl ControlLoop {
             unchecked: Vec::new(),
             latency_ms: report.figures.latency_ms,
             top,
+            past,
             report,
         })));
     }
@@ -188,7 +210,7 @@ impl ControlLoop {
             self.delivery = Delivery::start(self.settings.clone()).ok();
         }
         if let Some(delivery) = &mut self.delivery {
-            let alerts = if self.settings.sends_alerts() {
+            let alerts = if self.settings.sends_alerts() || self.settings.posts_alerts() {
                 self.alerter.step(report, &self.settings)
             } else {
                 Vec::new()
@@ -210,6 +232,7 @@ impl ControlLoop {
         loop {
             self.save(false);
             if self.sources.tracing.stop_tracing()
+                && self.chronicle.flush()
                 && self.store.is_idle()
                 && self.recorder.has_stopped()
                 && self.delivery.as_ref().is_none_or(Delivery::is_idle)
