@@ -64,19 +64,48 @@ impl Change {
     }
 
     pub fn permanently(&self) -> String {
-        let target = self.target();
         match self {
-            Self::Threads { .. } => format!(
-                "To make it permanent, set threads={target} under [nfsd] in \
-                 /etc/nfs.conf.d/zz-threads.conf (RHEL 8: /etc/nfs.conf; older systems: \
-                 RPCNFSDCOUNT={target})."
-            ),
-            Self::MaxConnections { .. } => format!(
-                "nfs.conf has no key for this. To make it permanent, add \
-                 ExecStartPost=/bin/sh -c '{}' to a drop-in of nfs-server.service.",
-                self.by_hand()
-            ),
+            Self::Threads { .. } => TO_KEEP.into(),
+            Self::MaxConnections { .. } => format!("{NO_KEY} {TO_KEEP}"),
         }
+    }
+}
+
+const TO_KEEP: &str = "To make it permanent, run `headwatch persist`.";
+const NO_KEY: &str = "nfs.conf has no key for this.";
+/// Ends the event of a raise that has yet to show whether it is worth keeping.
+pub const ON_TRIAL: &str = "This is a trial. If it pays, `headwatch persist` makes it permanent.";
+
+/// An event's text, less the advice that ends the event of a raise.
+pub fn without_advice(text: &str) -> &str {
+    [ON_TRIAL, TO_KEEP, NO_KEY].iter().fold(text, |text, advice| text.trim_end_matches(advice).trim_end())
+}
+
+/// How a trial ended. The note that tells of it begins with these words.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Succeeded,
+    Failed,
+    ProvedNothing,
+}
+
+impl Verdict {
+    /// What `note` says about the trial that made `change`, if it is about that one.
+    pub fn in_note(note: &str, change: &Change) -> Option<Self> {
+        let Change::Threads { from, .. } = change else { return None };
+        let mut verdicts = [Self::Succeeded, Self::Failed, Self::ProvedNothing].into_iter();
+        let verdict = verdicts.find(|verdict| note.starts_with(&verdict.to_string()))?;
+        note.contains(&format!("going from {} to ", total_threads(from))).then_some(verdict)
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Succeeded => "Trial succeeded",
+            Self::Failed => "Trial failed",
+            Self::ProvedNothing => "Trial proved nothing",
+        })
     }
 }
 

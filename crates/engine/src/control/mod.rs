@@ -13,7 +13,7 @@ pub(crate) use connections::{Capacity, Limit};
 pub use connections::{nfsv4_client_cap, with_headroom};
 use decision::{Allowed, ceiling, propose_change, trial};
 pub(crate) use decision::{Decision, Reason};
-use headwatch_model::change::{Change, Outcome, Setting, Written, limit_for};
+use headwatch_model::change::{Change, ON_TRIAL, Outcome, Setting, Written, limit_for};
 use headwatch_model::state::{ControllerState, Pause};
 pub(crate) use refusal::Refusal;
 pub(crate) use starvation::SaturationState;
@@ -201,10 +201,13 @@ impl Controller {
                     Change::Threads { .. } => (change.target(), limit),
                     Change::MaxConnections { to, .. } => (threads, to),
                 });
-                if decision.reason == Reason::Starvation {
+                let advice = if decision.reason == Reason::Starvation {
                     self.starvation.begin_trial(change.target(), outcome.at);
-                }
-                let text = format!("Raised {change}: {}. {}", decision.because, change.permanently());
+                    ON_TRIAL.into()
+                } else {
+                    change.permanently()
+                };
+                let text = format!("Raised {change}: {}. {advice}", decision.because);
                 decision.at = outcome.at;
                 let slot = decision.reason as usize;
                 self.raises[slot] = Some(decision);

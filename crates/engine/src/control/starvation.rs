@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::busy_seconds::BusySeconds;
 use crate::history::{History, Load};
 use headwatch_model::Throughput;
+use headwatch_model::change::Verdict::{Failed, ProvedNothing, Succeeded};
 use headwatch_model::settings::Saturation;
 use headwatch_model::trials::{Bottleneck, Payoff, Resource, Trial, TrialHistory};
 use headwatch_model::{Settings, Uptime, text};
@@ -165,12 +166,12 @@ impl Starvation {
         match trial.payoff(&after, self.judging, limits) {
             Payoff::Enough(gain) => {
                 lessons.paid(trial, &volume_of(load));
-                Some(format!("Trial succeeded: {} gave {gain:.1} times the throughput", step(trial)))
+                Some(format!("{Succeeded}: {} gave {gain:.1} times the throughput", step(trial)))
             }
             Payoff::Nearly if longer.is_none() => None,
             Payoff::Nearly | Payoff::TooLittle => {
                 let bottleneck = lessons.wasted(trial, volume_of(load), after, load.cpu_bound(limits));
-                Some(format!("Trial failed, so no more threads: {}", bottleneck.describe()))
+                Some(format!("{Failed}, so no more threads: {}", bottleneck.describe()))
             }
         }
     }
@@ -187,8 +188,8 @@ fn judge_calm(trial: &mut Trial, load: &Load) -> String {
     let now = Throughput { requests: load.requests, iops, bytes, ..Throughput::default() };
     trial.relieved = now.disk_gains(&trial.before)[1] >= 0.9;
     match trial.relieved {
-        true => format!("Trial succeeded: {} ended the waiting", step(trial)),
-        false => format!("Trial proved nothing: the load ended after {}", step(trial)),
+        true => format!("{Succeeded}: {} ended the waiting", step(trial)),
+        false => format!("{ProvedNothing}: the load ended after {}", step(trial)),
     }
 }
 

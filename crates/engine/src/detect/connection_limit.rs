@@ -100,8 +100,9 @@ fn complaint_alone(view: &View) -> Finding {
          more threads do not move the limit."
     } else {
         "The limit is (threads + 3) x 20, so run at least clients / 16 threads: write the count to \
-         /proc/fs/nfsd/pool_threads now, and set threads= under [nfsd] in nfs.conf. The `th` line \
-         of /proc/net/rpc/nfsd shows the count that is really in force."
+         /proc/fs/nfsd/pool_threads now, and keep it with `headwatch persist`, or with threads= under \
+         [nfsd] in nfs.conf. The `th` line of /proc/net/rpc/nfsd shows the count that is really \
+         in force."
     };
     Finding::new(Kind::NFSD_CONNECTION_LIMIT, severity, summary)
         .evidence(capacity.describe().or(running))

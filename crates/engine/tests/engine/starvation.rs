@@ -20,7 +20,7 @@ fn a_slow_disk_earns_threads_until_the_waiting_ends() {
     let mut head = Head::new(8);
     load(&mut head, SLOW, 128, 90);
     assert_eq!(head.threads, 128);
-    head.assert_finds(Kind::NFSD_THREAD_STARVATION, Info, "permanent");
+    head.assert_finds(Kind::NFSD_THREAD_STARVATION, Info, "permanent, run `headwatch persist`");
     head.assert_never(Kind::NFSD_STORAGE_BOUND);
     assert!(head.events.iter().any(|event| event.text.contains("64 to 128 threads ended the waiting")));
 }

@@ -16,6 +16,9 @@ pub struct System {
     pub memory_available: u64,
     /// `None` on kernels without PSI.
     pub stalls: Option<Stalls>,
+    /// Such as `c6i.2xlarge`; `None` off EC2, and on its older Xen instances.
+    #[serde(default)]
+    pub instance_type: Option<String>,
 }
 
 /// Milliseconds in which some task waited for each resource.
