@@ -220,3 +220,37 @@ fn top_outlives_a_resize_and_restores_the_terminal_however_it_is_ended() {
         assert_says(shown().rsplit_once("\x1b[40;").unwrap().1, &["\x1b[?1049l", "\x1b[?25h", "restored"]);
     }
 }
+
+/// The lab gives the result to the real rpc.nfsd.
+#[test]
+fn persist_keeps_what_is_in_force_and_never_overrules_a_larger_count() {
+    let (conf, unit) =
+        ("etc/nfs.conf.d/zzz-headwatch.conf", "etc/systemd/system/nfs-server.service.d/zzz-headwatch.conf");
+    assert_eq!(Machine::laptop().headwatch("").outcome(&["persist"]).0, 2);
+    let machine = Machine::server();
+    let (headwatch, read) = (machine.headwatch(""), |path| fs::read_to_string(machine.path(path)));
+    for (file, threads, why) in
+        [("parallelcluster-nfs.conf", 64, "already asks for 64"), ("zzzz.conf", 8, "override")]
+    {
+        machine.write(&format!("etc/nfs.conf.d/{file}"), &format!("[nfsd]\nthreads={threads}\n"));
+        let (code, said) = headwatch.outcome(&["persist"]);
+        assert!(code == 2 && said.contains(why) && said.contains(file) && read(conf).is_err(), "{said}");
+        fs::remove_file(machine.path("etc/nfs.conf.d").join(file)).unwrap();
+    }
+
+    machine.write("proc/fs/nfsd/max_connections", "4000\n");
+    machine.write("run/systemd/system/marker", "");
+    machine.program("systemctl", &format!("#!/bin/sh\necho \"$@\" >>{:?}", machine.path("asked")));
+    std::os::unix::fs::symlink("usr/bin", machine.path("bin")).unwrap();
+    assert_says(headwatch.run(&["persist"]), &["16 threads", "at 4000"]);
+    assert!(read(conf).unwrap().ends_with("\n[nfsd]\nthreads=16\n"));
+    assert_says(
+        read(unit).unwrap(),
+        &["ExecStartPost=-/bin/sh -c 'echo 4000 > /proc/fs/nfsd/max_connections'"],
+    );
+
+    machine.write("proc/fs/nfsd/max_connections", "0\n");
+    headwatch.run(&["persist", "--threads", "12"]);
+    assert!(read(conf).unwrap().ends_with("threads=12\n") && read(unit).is_err());
+    assert_eq!((machine.threads(), read("asked").unwrap().as_str()), (16, "daemon-reload\ndaemon-reload\n"));
+}

@@ -3,6 +3,7 @@
 
 pub mod ec2;
 mod error;
+pub mod nfs_conf;
 pub mod nfsd;
 pub mod parallelcluster;
 mod root;

@@ -1,4 +1,4 @@
-//! CPU, memory and pressure.
+//! CPU, memory and pressure, and what sort of machine this is.
 
 use headwatch_model::tick::{Stalls, System};
 use procfs::{FromBufRead, FromBufReadSI, KernelStats, Meminfo};
@@ -24,7 +24,26 @@ pub fn read(root: &Root) -> Result<System> {
         memory_total: memory.mem_total,
         memory_available: memory.mem_available.unwrap_or(memory.mem_free + memory.cached),
         stalls: stalls(root),
+        instance_type: instance_type(root),
     })
+}
+
+/// The firmware knows it, so the metadata service need not be asked.
+pub fn instance_type(root: &Root) -> Option<String> {
+    let firmware = |name: &str| Some(root.read(format!("/sys/class/dmi/id/{name}")).ok()?.trim().to_owned());
+    firmware("sys_vendor").filter(|vendor| vendor == "Amazon EC2").and_then(|_| firmware("product_name"))
+}
+
+/// Such as "Ubuntu 22.04.5 LTS". It reads the root disk, which the daemon's sources must not.
+pub fn distribution(root: &Root) -> Option<String> {
+    let text = root.read("/etc/os-release").ok()?;
+    shlex::split(text.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="))?.trim())?.pop()
+}
+
+/// The release of ParallelCluster that built this machine's image.
+pub fn parallelcluster_release(root: &Root) -> Option<String> {
+    let stamp = root.read("/opt/parallelcluster/.bootstrapped").ok()?;
+    Some(stamp.trim().strip_prefix("aws-parallelcluster-cookbook-")?.into())
 }
 
 fn stalls(root: &Root) -> Option<Stalls> {

@@ -4,6 +4,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use headwatch_host::nfs_conf::UNIT_FOLDERS;
 use headwatch_host::{Root, uptime};
 use headwatch_model::{Finding, Kind, Settings, Severity};
 use headwatch_worker as worker;
@@ -14,12 +15,10 @@ use crate::runtime_dir::RuntimeDir;
 
 const DAEMON_LIMIT: Duration = Duration::from_secs(2);
 const STALE: Duration = Duration::from_secs(10);
-const UNIT_FOLDERS: [&str; 4] =
-    ["/etc/systemd/system", "/run/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
 
 /// What a sample of a few seconds cannot see.
 pub const UNCHECKED: [&str; 3] = [
-    "stalls, starvation, throttling and churn, which take longer to see",
+    "stalls, starvation, throttling and churn, which take longer",
     "kernel messages from before this sample",
     "whether nfsd or an export that is missing now had clients",
 ];
