@@ -1,1 +1,100 @@
-//! The post-mortem page.
+//! What the report says. The lab shows it in a browser.
+
+use std::fs;
+
+use headwatch_lab::{assert_says, sh, wait_until};
+
+use crate::machine::{BINARY, Machine, fixture};
+
+const STORM: &str = "recordings/v1";
+/// One client's sixteen synchronous writers slow a real disk, with tracing on.
+const SLOW: &str = "recordings/v2";
+const THROTTLED: &str = "released/7e31f2e/throttled-disk";
+
+fn report(flags: &str, recordings: &[&str]) -> String {
+    let paths: String = recordings.iter().map(|path| format!(" {:?}", fixture(path))).collect();
+    let folder = tempfile::tempdir().unwrap();
+    let page = folder.path().join("page.html");
+    sh(&format!("{BINARY} report {flags} -o {page:?} {paths}"));
+    fs::read_to_string(page).unwrap()
+}
+
+/// From the heading to the next one.
+fn section<'a>(page: &'a str, heading: &str) -> &'a str {
+    page.split_once(heading)
+        .unwrap_or_else(|| panic!("no {heading} in {page}"))
+        .1
+        .split("<h2>")
+        .next()
+        .unwrap()
+}
+
+#[test]
+fn a_throttled_disk_leads_with_the_disk_and_nothing_advises_keeping_the_failed_trials_threads() {
+    let page = report("", &[THROTTLED]);
+    assert_says(
+        section(&page, "<h1>"),
+        &["waiting for vdb", "2026-12-26 09:48:33 UTC", "32 clients", "from 8 to 16", "That did not help"],
+    );
+    assert_says(section(&page, "The lasting fix"), &["more IOPS"]);
+    assert_says(section(&page, "First guess"), &["all 8 nfsd threads are busy"]);
+    assert!(!page.contains("persist") && !page.contains("permanent") && !page.contains("Nothing yet"));
+    assert_says(&page, &["Disk IOPS", "Disk wait", "<dt>Kernel</dt><dd><div>6.1."]);
+}
+
+#[test]
+fn a_storm_that_outlasted_a_restart_is_one_incident_and_the_advice_of_the_dry_run_is_spent() {
+    let page = report("", &[STORM]);
+    assert_says(section(&page, "<h1>"), &["limit of 380", "550 clients", "44 s", "That helped"]);
+    let advice = section(&page, "The lasting fix");
+    assert!(advice.contains("headwatch persist") && !advice.contains("dry-run"), "{advice}");
+    assert!(!page.contains("All incidents"));
+    // Had it ended before the raise, that advice would stand.
+    let early = report("--until '2026-12-25 13:57:10'", &[STORM]);
+    assert_says(section(&early, "The lasting fix"), &["without --dry-run"]);
+}
+
+#[test]
+fn each_of_three_incidents_is_told_apart_with_plots_of_its_own() {
+    let page = report("--since 2026-12-25", &[STORM, "released/7e31f2e/frozen-disk", SLOW]);
+    assert_says(section(&page, "class=\"verdict"), &["critical", "the gravest of 3 incidents"]);
+    for (number, words) in [(1, "limit of 380"), (2, "nfsd is stalled"), (3, "99th percentile</span>")] {
+        assert_says(section(&page, &format!("<h2>Incident {number}:")), &[words, "Began", "Lasted", "<svg"]);
+    }
+    // The head has had other counts since the storm, the stall is over, and the culprit has gone.
+    let advice = section(&page, "The lasting fix");
+    assert_says(advice, &["persist --threads 56", "to write in larger pieces"]);
+    assert!(!advice.contains("Incident 2") && !advice.contains("lsof"), "{advice}");
+}
+
+#[test]
+fn a_culprit_and_its_files_are_in_no_part_of_a_redacted_report() {
+    let secrets = ["127.1.0.", "run/out"];
+    assert_says(report("", &[SLOW]), &secrets);
+    let redacted = report("--redact", &[SLOW]);
+    assert!(redacted.contains("client address-1") && !secrets.iter().any(|secret| redacted.contains(secret)));
+}
+
+#[test]
+fn this_machines_report_names_the_instance_and_does_not_ask_again_for_what_is_permanent() {
+    let machine = Machine::server();
+    machine.write("sys/class/dmi/id/sys_vendor", "Amazon EC2\n");
+    machine.write("sys/class/dmi/id/product_name", "c6i.2xlarge\n");
+    machine.write("etc/os-release", "NAME=x\r\nPRETTY_NAME=\"Rocky <b>Linux</b> 9\"\r\n");
+    machine.write("opt/parallelcluster/.bootstrapped", "aws-parallelcluster-cookbook-3.11.1\n");
+    machine.connect(350);
+    let mut daemon = machine.headwatch("").started(&[]);
+    wait_until("the raise", 30, || daemon.log().contains("run `headwatch persist`"));
+    daemon.wait_samples(2);
+    daemon.stop();
+    let page = || {
+        daemon.run(&["report", "--since", "yesterday", "-o", machine.path("page.html").to_str().unwrap()]);
+        fs::read_to_string(machine.path("page.html")).unwrap()
+    };
+    assert_says(
+        page(),
+        &["<div>c6i.2xlarge</div>", "Rocky &lt;b&gt;", "3.11.1", "Nobody, since", "headwatch persist"],
+    );
+    daemon.run(&["persist"]);
+    assert_says(section(&page(), "The lasting fix"), &["no advice that still stands"]);
+}

@@ -2,17 +2,18 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
-use std::mem::discriminant;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use headwatch_model::change::Change;
 use headwatch_model::finding::{FindingKey, in_order};
 use headwatch_model::report::EventKind;
 use headwatch_model::{Finding, Report, Severity};
 use headwatch_recorder::{Replay, segments};
 use jiff::Timestamp;
 use serde::Serialize;
+
+use crate::cli::GlobalArgs;
+use crate::config;
 
 const MOST_MOMENTS: usize = 5000;
 const MOST_FINDINGS: usize = 500;
@@ -36,19 +37,12 @@ pub struct Story {
     /// The latest, oldest first.
     pub moments: VecDeque<Moment>,
     pub moments_left_out: u64,
-    /// The last raise of each setting.
-    pub raised: Vec<Change>,
-    attempted: Option<Change>,
 }
 
 impl Story {
     pub fn add(&mut self, report: &Report) {
         self.follow_episodes(report);
         for event in &report.events {
-            if let Some(change) = self.attempted.take_if(|_| event.kind == EventKind::Raised) {
-                self.raised.retain(|earlier| discriminant(earlier) != discriminant(&change));
-                self.raised.push(change);
-            }
             if self.moments.len() == MOST_MOMENTS {
                 self.moments.pop_front();
                 self.moments_left_out += 1;
@@ -61,7 +55,6 @@ impl Story {
                 (event.kind, event.text.clone(), finding.map(|finding| finding.severity));
             self.moments.push_back(Moment { time: report.time, kind, text, severity, is_symptom });
         }
-        self.attempted = report.action.clone().or(self.attempted.take());
     }
 
     fn follow_episodes(&mut self, report: &Report) {
@@ -84,10 +77,8 @@ impl Story {
         }
         for finding in &report.findings {
             let known = self.open.entry(finding.key()).or_insert_with(|| finding.clone());
-            let extent = |finding: &Finding| (finding.severity, finding.subjects.len());
-            // The end of an episode has weak figures, so of equals the one from half a minute in stays.
-            let young = known.since.is_some_and(|since| report.time.duration_since(since).as_secs() <= 30);
-            if extent(finding) > extent(known) || extent(finding) == extent(known) && young {
+            let age = known.since.map_or(i64::MAX, |since| report.time.duration_since(since).as_secs());
+            if shows_it_worse(finding, (known.severity, known.subjects.len()), age) {
                 let since = known.since;
                 known.clone_from(finding);
                 known.since = since;
@@ -103,8 +94,25 @@ impl Story {
     }
 }
 
-/// The segments that `recordings` names, each folder's oldest first.
-pub fn segment_paths(recordings: &[PathBuf]) -> Result<Vec<PathBuf>> {
+/// Whether `finding` should stand for an episode that has had this severity and this many subjects for
+/// `seconds`. The end of an episode has weak figures, so of equals the one from half a minute in stays.
+pub fn shows_it_worse(finding: &Finding, extent: (Severity, usize), seconds: i64) -> bool {
+    let new = (finding.severity, finding.subjects.len());
+    new > extent || new == extent && seconds <= 30
+}
+
+/// The recordings that were named, or else this machine's own, and their segments.
+pub fn find_recordings(args: &GlobalArgs, named: &[PathBuf]) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    if !named.is_empty() {
+        return Ok((named.to_vec(), segment_paths(named)?));
+    }
+    let own = vec![config::recordings(&config::load(args)?)];
+    let paths = segment_paths(&own).context("cannot read the recordings (the daemon's belong to root)")?;
+    Ok((own, paths))
+}
+
+/// Each folder's oldest first.
+fn segment_paths(recordings: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for path in recordings {
         let context = || path.display().to_string();

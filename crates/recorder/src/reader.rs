@@ -8,7 +8,7 @@ use std::sync::Arc;
 use flate2::read::MultiGzDecoder;
 use headwatch_model::{Settings, Tick};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use crate::format::{Frame, Header, Line, SUFFIX, VERSION};
@@ -65,6 +65,16 @@ impl Segment {
             unmeasured: 0,
             settings: None,
         })
+    }
+
+    /// Whether the live run had anything to tell. It builds no tick, so it is far quicker than a replay.
+    pub fn has_events(mut self) -> bool {
+        #[derive(Deserialize)]
+        struct Glimpse {
+            events: Option<IgnoredAny>,
+        }
+        let lines = std::iter::from_fn(|| read_line::<Glimpse>(&mut self.lines).ok().flatten());
+        lines.take(MOST_TICKS as usize).any(|(line, _)| line.events.is_some())
     }
 
     fn read_frame(&mut self) -> io::Result<Option<Frame>> {

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Frame, Header, Segment, segments};
 
 pub struct Step<'a> {
+    pub header: &'a Header,
     pub frame: &'a Frame,
     pub report: &'a Report,
 }
@@ -102,7 +103,7 @@ impl Replay {
             }
             (self.ticks, self.differences) = (self.ticks + 1, self.differences + u64::from(!same));
             (next, self.end) = (frame.sample + 1, Some((frame.tick.wall, false)));
-            each(Step { frame: &frame, report: &report });
+            each(Step { header: &header, frame: &frame, report: &report });
         }
         self.end = self.end.map(|(time, _)| (time, segment.stopped));
         self.previous = Some((header, next));

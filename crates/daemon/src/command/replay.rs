@@ -6,7 +6,7 @@ use headwatch_recorder::Replay;
 use serde_json::json;
 
 use crate::cli::GlobalArgs;
-use crate::incident::{Story, ensure_played, segment_paths};
+use crate::incident::{Story, ensure_played, find_recordings};
 use crate::view::{self, clock, findings};
 use crate::{Exit, config};
 
@@ -15,17 +15,17 @@ pub struct Options {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
-    /// Segments, or a folder of them such as /var/lib/headwatch/recordings
-    #[arg(required = true, value_name = "RECORDING")]
+    /// Segments or folders [default: this machine's recordings]
+    #[arg(value_name = "RECORDING")]
     recordings: Vec<PathBuf>,
 }
 
 pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
-    let (as_json, recordings) = (options.json, &options.recordings);
+    let (recordings, paths) = find_recordings(args, &options.recordings)?;
     let what_if = args.config.is_some().then(|| config::load(args)).transpose()?;
     let (mut replay, mut story) = (Replay::new(what_if), Story::default());
-    replay.run(&segment_paths(recordings)?, |step| story.add(step.report));
-    ensure_played(&replay, recordings)?;
+    replay.run(&paths, |step| story.add(step.report));
+    ensure_played(&replay, &recordings)?;
     let found = story.findings();
     let notes = replay.notes.iter().map(|(time, note)| {
         (*time, time.map(|time| clock(time) + "  ").unwrap_or_default() + &printable(note))
@@ -34,7 +34,7 @@ pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
         .then(|| (None, format!("{} are left out", count(story.moments_left_out, "earlier event"))));
     let notes: Vec<_> = left_out.into_iter().chain(notes).collect();
 
-    view::print(&if as_json {
+    view::print(&if options.json {
         view::json(&json!({
             "version": 1,
             "findings": found,

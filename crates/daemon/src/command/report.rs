@@ -5,17 +5,17 @@ use anyhow::{Context, Result, ensure};
 use headwatch_recorder::{Replay, Segment};
 use jiff::Timestamp;
 
+use crate::Exit;
 use crate::cli::GlobalArgs;
-use crate::incident::{ensure_played, segment_paths};
+use crate::incident::{ensure_played, find_recordings};
 use crate::view::page::Page;
 use crate::view::{self, clock};
-use crate::{Exit, config};
 
 const DEFAULT_SPAN: Duration = Duration::from_secs(86_400);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Such as 2h, 2026-01-31 or "2026-01-31 03:00" (UTC) [default: the last day recorded]
+    /// Such as 2h, yesterday, 03:00 or "2026-01-31 03:00" (UTC) [default: the last day recorded]
     #[arg(long, value_name = "WHEN", value_parser = crate::when::moment)]
     pub since: Option<Timestamp>,
     /// Likewise [default: the end of the recording]
@@ -33,12 +33,10 @@ pub struct Options {
 }
 
 pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
-    let recordings = match options.recordings.as_slice() {
-        [] => vec![config::recordings(&config::load(args)?)],
-        named => named.to_vec(),
-    };
-    let paths =
-        segment_paths(&recordings).context("cannot read the recordings (the daemon's belong to root)")?;
+    if let (Some(since), Some(until)) = (options.since, options.until) {
+        ensure!(since <= until, "--since, {}, is after --until, {}", clock(since), clock(until));
+    }
+    let (recordings, paths) = find_recordings(args, &options.recordings)?;
     let begins = |path: &PathBuf| Segment::open(path).ok().map(|segment| segment.header.time);
     let until = options.until.unwrap_or(Timestamp::MAX);
     let latest = options.until.or_else(|| paths.iter().rev().find_map(begins));
@@ -67,6 +65,10 @@ pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
     }
     let notes =
         replay.notes.into_iter().filter(|(time, _)| time.is_none_or(|time| (since..=until).contains(&time)));
+    // Recordings that were named may be another machine's.
+    if options.recordings.is_empty() {
+        page.machine.look_at(&args.root());
+    }
     std::fs::write(&options.output, page.render(notes.collect(), &replay.crashes))
         .with_context(|| options.output.display().to_string())?;
     view::print(&format!("Wrote {}\n", options.output.display()))?;

@@ -10,32 +10,43 @@ use headwatch_worker as worker;
 
 use super::absence;
 use crate::cli::GlobalArgs;
-use crate::protocol::Status;
+use crate::past::{Past, store};
+use crate::protocol::{self, Request, Status, View};
 use crate::source::Sources;
 use crate::{Exit, config, run, view};
 
 const WHOLE_LIMIT: Duration = Duration::from_millis(4700);
+const TREND_LIMIT: Duration = Duration::from_secs(1);
 
 pub fn run(args: GlobalArgs, json: bool) -> Result<Exit> {
-    let status = worker::within(WHOLE_LIMIT, move || gather(&args));
+    let status = worker::within(WHOLE_LIMIT, move || gather(&args, !json));
     let status = status.context("nothing answered within 5 s: the config file's disk may be hung")??;
     view::print(&if json { view::json(&status)? } else { view::status::render(&status) })?;
     Ok(Exit::given(&status.report.findings))
 }
 
 /// The daemon is asked before the config is read, so a broken file cannot hide its verdict.
-fn gather(args: &GlobalArgs) -> Result<Status> {
+fn gather(args: &GlobalArgs, wants_trend: bool) -> Result<Status> {
     let trouble = match absence::ask_daemon(&args.root()) {
-        Ok(Some(status)) => return Ok(status),
+        Ok(Some(status)) => {
+            // A daemon of an earlier release refuses this, which only costs the sparklines.
+            let ask = || protocol::ask(&args.root(), Request::View(View::Top), TREND_LIMIT).ok()??.top;
+            return Ok(Status { top: wants_trend.then(ask).flatten(), ..status });
+        }
         other => other.err(),
     };
     let settings = Arc::new(config::load(args)?);
     let (sender, recalled) = sync_channel(1);
     let (root, recordings) = (args.root(), config::recordings(&settings));
     worker::spawn("recall", move || drop(sender.send(run::before_reboot(&root, &recordings))));
+    let ((sender, stored), its_args) = (sync_channel(1), args.clone());
+    worker::spawn("history", move || drop(sender.send(store::recall(&its_args))));
     let search = absence::Search::start(&args.root(), &settings);
     let (tick, mut report) = glance(args, &settings, has_enough);
     let before_reboot = recalled.try_recv().ok().flatten();
+    let mut history = stored.try_recv().ok().and_then(Result::ok).flatten().unwrap_or_default();
+    history.lose_sight();
+    report.last_decision = history.last_decision.take();
     report.findings.extend(trouble.as_ref().map(absence::stuck).or_else(|| search.finding()));
     let slurm = (tick.slurm == Reading::Pending).then_some("Slurm, which has not answered yet");
     let unchecked = absence::UNCHECKED.into_iter().chain(slurm).map(String::from).collect();
@@ -47,7 +58,7 @@ fn gather(args: &GlobalArgs) -> Result<Status> {
         unchecked,
         latency_ms: None,
         top: None,
-        past: Default::default(),
+        past: Past::of(&history),
         report,
     })
 }

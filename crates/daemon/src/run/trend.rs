@@ -1,9 +1,10 @@
-//! The last minutes' figures, for the plots of `top`.
+//! The last minutes' figures, for the plots of `top` and `status`.
 
 use std::sync::Arc;
 
 use headwatch_model::report::Figures;
 
+use crate::past::peak;
 use crate::protocol::Moment;
 
 const MOST_MOMENTS: usize = 180;
@@ -18,7 +19,6 @@ pub struct Trend {
 impl Trend {
     /// Call once a second.
     pub fn add(&mut self, figures: &Figures) -> Arc<[Moment]> {
-        let peak = |old: Option<f64>, new: Option<f64>| if new > old { new } else { old };
         self.latest = Moment {
             p99_ms: peak(self.latest.p99_ms, figures.latency_ms.map(|latency| latency.p99)),
             requests: peak(self.latest.requests, figures.requests_per_second),

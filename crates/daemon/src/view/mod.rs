@@ -1,10 +1,16 @@
 //! Text for terminals, and the HTML report.
 
+mod advice;
 pub mod findings;
+mod heaviest;
+pub mod history;
+mod incident;
+pub mod machine;
 pub mod page;
 mod plot;
 pub mod redact;
 pub mod silences;
+mod sparklines;
 pub mod status;
 pub mod top;
 pub mod why;
@@ -25,6 +31,11 @@ pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
 
 pub fn clock(time: jiff::Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+/// For where the year goes without saying.
+fn day_and_time(time: jiff::Timestamp) -> String {
+    time.strftime("%-d %b %R UTC").to_string()
 }
 
 /// A label in the margin, and lines beside it.

@@ -1,38 +1,44 @@
 //! The report: one HTML page with no script, which needs no network. All text is escaped by `html!`.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
-use std::net::IpAddr;
+use std::cmp::Reverse;
+use std::ops::RangeInclusive;
 
-use headwatch_model::change::Change;
+use headwatch_model::change::without_advice;
 use headwatch_model::report::EventKind;
-use headwatch_model::text::{self, printable};
-use headwatch_model::tick::{BusyJob, Client, Party};
-use headwatch_model::{Finding, Kind, Severity};
+use headwatch_model::text::{count, printable};
+use headwatch_model::{Certainty, Kind, Severity};
 use headwatch_recorder::Step;
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::plot::Plots;
+use super::heaviest::Heaviest;
+use super::incident::{self, Topic};
+use super::machine::Machine;
+use super::plot::{Marks, Plots};
 use super::redact::Redactor;
-use super::{clock, findings};
-use crate::incident::{Moment, Story};
+use super::{advice, clock, day_and_time};
+use crate::incident::Story;
+use crate::past::{Detail, History, Incident, Outline, Role};
 
-const MOST_TRACKED: usize = 10_000;
-const MOST_LISTED: usize = 8;
 const MOST_MOMENTS: usize = 300;
+const MOST_LISTED: usize = 200;
+const MOST_IN_DETAIL: usize = 12;
+/// An incident's own plots show at least this many seconds before and after it.
+const MARGIN: i64 = 60;
+
+/// A label, and the lines beside it.
+type Row = (&'static str, Vec<String>);
 
 #[derive(Default)]
 pub struct Page {
+    pub machine: Machine,
     cluster: String,
     span: Option<(Timestamp, Timestamp)>,
     story: Story,
+    history: History,
     plots: Plots,
-    /// Each at its busiest, with its bytes over the whole span.
-    clients: HashMap<IpAddr, (u64, Client)>,
-    jobs: HashMap<u64, (u64, BusyJob)>,
-    /// Likewise, with its load on the disks.
-    parties: HashMap<String, (u64, Party)>,
+    heaviest: Heaviest,
     redactor: Option<RefCell<Redactor>>,
 }
 
@@ -50,36 +56,14 @@ impl Page {
         self.cluster.clone_from(&step.frame.settings.cluster.0);
         self.span = Some((self.span.map_or(report.time, |(first, _)| first), report.time));
         self.story.add(report);
+        self.history.add(report, Detail::Whole);
         self.plots.add(report.time, &report.figures);
-        self.redactor.iter_mut().for_each(|redactor| redactor.get_mut().learn(&step.frame.tick));
-        for client in &report.busiest_clients {
-            if self.clients.len() < MOST_TRACKED || self.clients.contains_key(&client.address) {
-                let (bytes, peak) = self.clients.entry(client.address).or_insert_with(|| (0, client.clone()));
-                *bytes = bytes.saturating_add(client.bytes_per_second);
-                if client.bytes_per_second > peak.bytes_per_second {
-                    peak.clone_from(client);
-                }
-            }
-        }
-        for party in &report.heaviest_on_disk {
-            let name = party.name();
-            if self.parties.len() < MOST_TRACKED || self.parties.contains_key(&name) {
-                let (load, peak) = self.parties.entry(name).or_insert_with(|| (0, party.clone()));
-                *load = load.saturating_add(party.disk.load() as u64);
-                if party.disk.load() > peak.disk.load() {
-                    peak.clone_from(party);
-                }
-            }
-        }
-        for job in report.busiest_jobs.iter().take(MOST_TRACKED.saturating_sub(self.jobs.len())) {
-            let (weight, peak) = self.jobs.entry(job.job).or_insert_with(|| (0, job.clone()));
-            *weight += u64::from(job.traffic_percent);
-            if job.traffic_percent > peak.traffic_percent {
-                peak.clone_from(job);
-            }
-        }
+        self.heaviest.add(report);
+        self.machine.add(step);
+        self.redactor.iter_mut().for_each(|it| it.get_mut().learn(&step.frame.tick, &self.cluster));
     }
 
+    /// All text from the recording passes through here.
     fn plain(&self, text: &str) -> String {
         let text = printable(text);
         self.redactor.as_ref().map_or(text.clone(), |redactor| redactor.borrow_mut().redact(&text))
@@ -90,18 +74,31 @@ impl Page {
         html! { @for (index, part) in self.plain(text).split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
     }
 
+    fn rows(&self, rows: impl IntoIterator<Item = Row>) -> Markup {
+        html! { dl { @for (label, lines) in rows.into_iter().filter(|(_, lines)| !lines.is_empty()) {
+            dt { (label) } dd { @for line in &lines { div { (self.rich(line)) } } }
+        } } }
+    }
+
+    fn list(&self, caption: &str, lines: &[String]) -> Markup {
+        html! { @if !lines.is_empty() { p.quiet { (caption) } ul { @for line in lines { li { (self.rich(line)) } } } } }
+    }
+
     /// `notes` are about the recording itself.
     pub fn render(&self, notes: Vec<(Option<Timestamp>, String)>, crashes: &[Timestamp]) -> String {
-        let mut found = self.story.findings();
-        if self.redactor.is_some() {
-            found.iter_mut().for_each(Finding::withhold_private_lines);
-        }
         let (first, last) = self.span.unwrap_or_default();
-        let cluster = if self.redactor.is_some() { "a cluster" } else { &self.cluster };
-        let raises: Vec<&Moment> =
-            self.story.moments.iter().filter(|moment| moment.kind == EventKind::Raised).collect();
-        let marks: Vec<_> = raises.iter().map(|raise| (raise.time, self.plain(&raise.text))).collect();
+        let cluster = if self.redactor.is_some() { "a cluster".into() } else { printable(&self.cluster) };
+        let incidents = self.history.incidents();
+        let mut by_gravity = Vec::from_iter(0..incidents.len());
+        by_gravity.sort_by_key(|index| Reverse(gravity(incidents[*index])));
+        let gravest = |most: usize| {
+            let mut chosen = Vec::from_iter(by_gravity.iter().copied().take(most));
+            chosen.sort();
+            chosen
+        };
         let crash = notes.iter().rfind(|(time, _)| time.is_some_and(|time| crashes.contains(&time)));
+        let marks = self.marks(&incidents);
+        let (on_disks, by_traffic) = (self.heaviest.on_the_disks(), self.heaviest.by_traffic());
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -114,46 +111,157 @@ impl Page {
                 }
                 body {
                     p.quiet { "headwatch report for " (cluster) ", " (clock(first)) " to " (clock(last)) }
-                    div class={ "verdict " (found.first().map_or(Severity::Info, |finding| finding.severity)) } {
-                        b { (findings::verdict(&found)) }
-                        h1 { (self.plain(found.first().map_or("headwatch saw no problem in this span.", |finding| &finding.summary))) }
-                        @if let Some(proof) = found.first().and_then(|finding| finding.evidence.first()) { p { (self.rich(proof)) } }
-                        p { "headwatch made " (text::count(raises.len(), "raise")) ". "
-                            @if let Some((Some(time), note)) = crash { (clock(*time)) ": " (self.plain(note)) "." } }
-                    }
+                    (self.verdict(&incidents, by_gravity.first().copied()))
+                    @if let Some((Some(time), note)) = crash { p.critical { (clock(*time)) ": " (self.plain(note)) "." } }
+                    @if incidents.len() > 1 { h2 { "All incidents" } (self.overview(&incidents, &gravest(MOST_LISTED))) }
+                    h2 { "The lasting fix" }
+                    (self.lasting_fix(&incidents))
+                    @for index in gravest(MOST_IN_DETAIL) { (self.incident(&incidents, index, &marks)) }
+                    h2 { "Plots of the whole span" }
+                    p.quiet { "Each point is a peak, and times are in UTC. A dotted green line is a raise by headwatch. "
+                        "Shading is an incident, which lags the figures by the seconds that it takes to be sure." }
+                    (self.plots.render(i64::MIN..=i64::MAX, None, &marks))
                     h2 { "Timeline" }
                     (self.timeline(&notes))
-                    h2 { "Plots" }
-                    p.quiet { "Peaks, in UTC. Green markers are headwatch's raises." }
-                    (self.plots.render(&marks))
-                    @if !found.is_empty() { h2 { "Findings" } }
-                    @for finding in &found { (self.finding(finding)) }
-                    h2 { "Clients and jobs" }
-                    (self.culprits())
-                    h2 { "The lasting fix" }
-                    (self.lasting_fix(&found))
+                    @if !on_disks.is_empty() || !by_traffic.is_empty() { h2 { "Clients and jobs" } }
+                    (self.list("The heaviest on the disks over the span, each at its peak.", &on_disks))
+                    (self.list("The most traffic over the span, each at its peak. Traffic that the cache answers slows nobody.", &by_traffic))
+                    h2 { "The head node" }
+                    (self.rows(self.machine.rows()))
                 }
             }
         };
         page.into_string()
     }
 
+    fn seconds_of(incident: &Incident) -> RangeInclusive<i64> {
+        let [since, seen] = [incident.since, incident.last_seen()].map(Timestamp::as_second);
+        since.min(seen)..=since.max(seen)
+    }
+
+    fn marks(&self, incidents: &[&Incident]) -> Marks {
+        let raises = self.story.moments.iter().filter(|moment| moment.kind == EventKind::Raised);
+        Marks {
+            incidents: incidents
+                .iter()
+                .map(|it| (Self::seconds_of(it), it.severity()))
+                .take(MOST_LISTED)
+                .collect(),
+            raises: raises.map(|it| (it.time.as_second(), self.plain(without_advice(&it.text)))).collect(),
+        }
+    }
+
+    fn verdict(&self, incidents: &[&Incident], gravest: Option<usize>) -> Markup {
+        let Some(index) = gravest else {
+            let has_unknowns = self.story.findings().iter().any(|it| it.kind == Kind::UNEXPLAINED_ERRORS);
+            return html! { div.verdict.info { h1 {
+                @if has_unknowns { "headwatch saw no known problem in this span, but there were errors that it cannot explain." }
+                @else { "headwatch saw no problem in this span." }
+            } } };
+        };
+        let (incident, outline) = (incidents[index], Outline::from(incidents[index]));
+        html! { div class={ "verdict " (outline.severity) } {
+            b { (title(incident, &outline)) }
+            @if incidents.len() > 1 { span.quiet { " (number " (index + 1) ", the gravest of " (count(incidents.len(), "incident")) ")" } }
+            h1 { (self.plain(&outline.summary)) }
+            (self.rows(self.facts(incident, &outline)))
+        } }
+    }
+
+    /// When, for how long, to whom, how badly, and what headwatch did about it.
+    fn facts(&self, incident: &Incident, outline: &Outline) -> [Row; 5] {
+        let did = match (outline.raises.as_slice(), &incident.cause().finding.action) {
+            ([], Some(refusal)) => vec![format!("{refusal}.")],
+            ([], None) => vec!["It changed nothing.".into()],
+            (raises, _) => raises.iter().map(incident::raise).collect(),
+        };
+        [
+            ("Began", vec![clock(outline.since)]),
+            ("Lasted", vec![incident::lasted(outline, "it was still open at the end of this report")]),
+            ("Affected", vec![incident::affected(outline, self.redactor.is_none())]),
+            ("At worst", Vec::from_iter(incident::at_worst(outline))),
+            ("headwatch", did),
+        ]
+    }
+
+    fn overview(&self, incidents: &[&Incident], listed: &[usize]) -> Markup {
+        html! {
+            @if incidents.len() > MOST_IN_DETAIL { p.quiet {
+                "Of " (incidents.len() as u64 + self.history.left_out) " incidents, the gravest " (listed.len())
+                " are listed, and " (MOST_IN_DETAIL) " are told in detail. --since and --until choose others."
+            } }
+            div.events { @for index in listed {
+                @let outline = Outline::from(incidents[*index]);
+                div {
+                    time { (index + 1) ". " (day_and_time(outline.since)) }
+                    span class=(outline.severity) { (incident::gravity(&outline)) ", " (incident::duration(&outline)) }
+                    p { (self.rich(&outline.summary)) }
+                }
+            } }
+        }
+    }
+
+    fn lasting_fix(&self, incidents: &[&Incident]) -> Markup {
+        let advice = advice::standing(incidents, &self.machine);
+        html! {
+            @if incidents.is_empty() { p.quiet { "None is needed." } }
+            @else if advice.is_empty() { p.quiet { "headwatch has no advice that still stands." } }
+            @else { ul.advice { @for (index, words) in advice {
+                li { @if incidents.len() > 1 { span.quiet { "Incident " (index + 1) ": " } } (self.rich(&words)) }
+            } } }
+        }
+    }
+
+    fn incident(&self, incidents: &[&Incident], index: usize, marks: &Marks) -> Markup {
+        let (incident, outline, is_alone) =
+            (incidents[index], Outline::from(incidents[index]), incidents.len() == 1);
+        let mut cause = incident.cause().finding.clone();
+        if self.redactor.is_some() {
+            cause.withhold_private_lines();
+        }
+        let others = |wanted: fn(Role) -> bool| {
+            let others =
+                incident.others().filter(|episode| wanted(episode.role)).map(|episode| &episode.finding);
+            others.map(|it| format!("{} ({} {})", it.summary, it.severity, it.kind)).collect()
+        };
+        let details = [
+            ("Evidence", cause.evidence),
+            ("Files", cause.files),
+            ("Ruled out", cause.ruled_out),
+            ("With it came", others(|role| role != Role::Superseded)),
+            ("First guess", others(|role| role == Role::Superseded)),
+            ("Advice then", Vec::from_iter(advice::of_its_time(incident.cause()).map(String::from))),
+        ];
+        let (start, end) = Self::seconds_of(incident).into_inner();
+        let margin = MARGIN.max((end - start) / 4);
+        let (first, last) = self.span.unwrap_or_default();
+        let is_a_sliver = 2 * (end - start + 2 * margin) < last.duration_since(first).as_secs();
+        html! { section {
+            @if is_alone { h2 { "The evidence" } } @else {
+                h2 { "Incident " (index + 1) ": " span class=(outline.severity) { (title(incident, &outline)) } }
+                p.summary { (self.rich(&outline.summary)) }
+            }
+            (self.rows(self.facts(incident, &outline).into_iter().filter(|_| !is_alone).chain(details)))
+            @if is_a_sliver { (self.plots.render(start - margin..=end + margin, Some(Topic::of(&outline)), marks)) }
+        } }
+    }
+
     fn timeline(&self, notes: &[(Option<Timestamp>, String)]) -> Markup {
         let first = self.span.unwrap_or_default().0;
         let noted = notes
             .iter()
-            .map(|(time, text)| (time.unwrap_or(first), "recording", "warning".into(), text, false));
+            .map(|(time, text)| (time.unwrap_or(first), "recording", "warning".into(), text.as_str()));
         let told = self.story.moments.iter().map(|moment| {
             let (label, class) = match (moment.kind, moment.severity) {
                 (_, Some(severity)) => {
-                    (if moment.is_symptom { "symptom" } else { "cause" }, severity.to_string())
+                    (if moment.is_symptom { "symptom" } else { "finding" }, severity.to_string())
                 }
                 (EventKind::Raised, _) => ("action", "raised".into()),
                 (EventKind::WouldRaise | EventKind::Refused, _) => ("no action", "warning".into()),
                 (EventKind::Resolved, _) => ("over", "info".into()),
                 _ => ("note", "quiet".into()),
             };
-            (moment.time, label, class, &moment.text, moment.is_symptom)
+            (moment.time, label, class, without_advice(&moment.text))
         });
         let mut rows: Vec<_> = told.chain(noted).collect();
         rows.sort_by_key(|row| row.0);
@@ -161,60 +269,28 @@ impl Page {
         html! {
             @if rows.is_empty() { p.quiet { "Nothing happened." } }
             @if hidden > 0 { p.quiet { "Only the last " (MOST_MOMENTS) " events are shown; --since and --until choose others." } }
-            table { @for (time, label, class, text, is_symptom) in &rows[hidden..] {
-                tr { td { time { (time.strftime("%-d %b %T")) } } td class={ "label " (class) } { (label) } td.symptom[*is_symptom] { (self.rich(text)) } }
+            div.events.timeline { @for (time, label, class, text) in &rows[hidden..] {
+                div { time { (time.strftime("%-d %b %T")) } span class=(class) { (label) } p { (self.rich(text)) } }
             } }
         }
     }
+}
 
-    fn finding(&self, finding: &Finding) -> Markup {
-        let rows = [
-            ("Evidence", finding.evidence.as_slice()),
-            ("Files", &finding.files),
-            ("Ruled out", &finding.ruled_out),
-            ("headwatch", finding.action.as_slice()),
-        ];
-        html! {
-            article class={ (finding.severity) @if finding.symptom_of.is_some() { " symptom" } } {
-                h3 { (finding.severity) " " (finding.kind) span.quiet { ", " (finding.certainty) @if let Some(span) = findings::span(finding) { ", " (span) } } }
-                p { (self.rich(&finding.summary)) }
-                table { @for (label, lines) in rows.iter().filter(|(_, lines)| !lines.is_empty()) {
-                    tr { th { (label) } td { @for line in *lines { div { (self.rich(line)) } } } }
-                } }
-            }
-        }
-    }
+/// A disproved guess leads only if there is nothing else, and headwatch's own troubles come after the cluster's.
+fn gravity(incident: &Incident) -> impl Ord {
+    let (stands, severity) = (incident.cause().role != Role::Superseded, incident.severity());
+    let is_the_clusters = Topic::of(&incident.into()) != Topic::Headwatch;
+    (stands, severity == Severity::Critical, is_the_clusters, severity, incident.lasted())
+}
 
-    fn culprits(&self) -> Markup {
-        fn heaviest<K, T: ToString>(all: &HashMap<K, (u64, T)>) -> Vec<String> {
-            let mut all: Vec<_> =
-                all.values().map(|(weight, item)| (std::cmp::Reverse(*weight), item.to_string())).collect();
-            all.sort();
-            all.into_iter().take(MOST_LISTED).map(|(_, text)| text).collect()
-        }
-        let lines = [heaviest(&self.jobs), heaviest(&self.clients)].concat();
-        html! {
-            @if !self.parties.is_empty() {
-                p.quiet { "The heaviest on the disks over the span, each at its peak." }
-                ul { @for line in heaviest(&self.parties) { li { (self.plain(&line)) } } }
-            }
-            p.quiet { (if lines.is_empty() { "No client traffic was recorded." } else { "The most traffic over the span, each at its peak. Traffic that the cache answers slows nobody." }) }
-            ul { @for line in lines { li { (self.plain(&line)) } } }
-        }
-    }
-
-    fn lasting_fix(&self, found: &[Finding]) -> Markup {
-        let causes =
-            found.iter().filter(|finding| finding.severity > Severity::Info && finding.symptom_of.is_none());
-        // Once headwatch has raised something, what is left is to keep it.
-        let raised = &self.story.raised;
-        let cured = |kind| {
-            !raised.is_empty() && matches!(kind, Kind::NFSD_CONNECTION_LIMIT | Kind::NFSD_THREAD_STARVATION)
-        };
-        let open = causes.filter(|finding| !cured(finding.kind)).map(|finding| finding.fix.clone());
-        let mut told = HashSet::new();
-        let fixes = open.chain(raised.iter().map(Change::permanently));
-        let fixes: Vec<String> = fixes.filter(|fix| told.insert(fix.clone())).collect();
-        html! { @if fixes.is_empty() { p.quiet { "None is needed." } } ul { @for fix in fixes { li { (self.rich(&fix)) } } } }
-    }
+fn title(incident: &Incident, outline: &Outline) -> String {
+    let cause = incident.cause();
+    let doubt = match (cause.role, cause.finding.certainty) {
+        (Role::Superseded, _) => ", which a trial disproved",
+        (_, Certainty::Certain) => "",
+        _ if outline.severity == Severity::Info => "",
+        (_, Certainty::Likely) => ", the likely cause",
+        (_, Certainty::Possible) => ", a possible cause",
+    };
+    format!("{} {}{doubt}", incident::gravity(outline), outline.kind)
 }

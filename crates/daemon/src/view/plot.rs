@@ -1,42 +1,61 @@
-//! Plots on one time axis, as inline SVG.
+//! Plots on one time axis, as inline SVG whose text keeps its size on any screen.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
+use headwatch_model::Severity;
 use headwatch_model::report::Figures;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-const MOST_POINTS: usize = 900;
-const LEFT: f64 = 56.0;
-const WIDTH: f64 = 900.0;
-const HEIGHT: f64 = 100.0;
-const TOP: f64 = 8.0;
+use super::incident::Topic::{self, Connections, Machine, Nfs, Slurm};
+
+/// A day at one point a second, so that a brief incident can be drawn by itself.
+const MOST_KEPT: usize = 100_000;
+const MOST_DRAWN: i64 = 400;
+/// The lines are drawn in a square of this size, which is then stretched.
+const SIDE: f64 = 1000.0;
+const MIB: f64 = (1 << 20) as f64;
 
 type Series = (&'static str, fn(&Figures) -> Option<f64>);
 
-const PLOTS: [(&str, &[Series]); 7] = [
+/// Each with the topics of the incidents beside which it is drawn.
+const PLOTS: [(&str, &[Topic], &[Series]); 10] = [
     (
         "Time for a request, ms",
-        &[
-            ("99th percentile", |f| Some(f.latency_ms?.p99)),
-            ("slowest", |f| Some(f.latency_ms?.max)),
-            ("median", |f| Some(f.latency_ms?.p50)),
-        ],
+        &[Nfs, Connections],
+        &[("99th percentile", |f| Some(f.latency_ms?.p99)), ("median", |f| Some(f.latency_ms?.p50))],
     ),
+    ("Requests a second", &[Nfs, Connections], &[("", |f| f.requests_per_second)]),
+    ("Disk wait, ms", &[Nfs, Machine], &[("", |f| f.disk_wait_ms)]),
+    ("Disk IOPS", &[Nfs], &[("", |f| f.disk_iops)]),
     (
         "Connections",
+        &[Connections],
         &[
             ("open", |f| f.connections.map(f64::from)),
             ("limit", |f| f.connection_limit.map(f64::from)),
             ("demand", |f| f.connection_demand.map(f64::from)),
         ],
     ),
-    ("Reconnects a second", &[("reconnects", |f| f.reconnects_per_second)]),
-    ("nfsd threads", &[("busy", |f| f.threads_busy.map(f64::from)), ("total", |f| f.threads.map(f64::from))]),
-    ("Requests a second", &[("requests", |f| f.requests_per_second)]),
-    ("Disk wait, ms", &[("wait", |f| f.disk_wait_ms)]),
+    ("Reconnects a second", &[Connections], &[("", |f| f.reconnects_per_second)]),
+    (
+        "nfsd threads",
+        &[Nfs],
+        &[("busy", |f| f.threads_busy.map(f64::from)), ("total", |f| f.threads.map(f64::from))],
+    ),
+    (
+        "NFS traffic, MiB a second",
+        &[Nfs],
+        &[
+            ("read", |f| Some(f.read_bytes_per_second? / MIB)),
+            ("written", |f| Some(f.written_bytes_per_second? / MIB)),
+        ],
+    ),
+    ("CPU, percent", &[Machine], &[("busy", |f| f.cpu_percent), ("stolen", |f| f.steal_percent)]),
     (
         "Slurm nodes",
+        &[Slurm],
         &[
             ("up", |f| f.slurm_nodes_up.map(f64::from)),
             ("unhealthy", |f| f.slurm_nodes_unhealthy.map(f64::from)),
@@ -45,7 +64,16 @@ const PLOTS: [(&str, &[Series]); 7] = [
     ),
 ];
 
-type Peaks = [[Option<f64>; 3]; PLOTS.len()];
+/// Unknown is NaN, which `f32::max` passes over.
+type Peaks = [[f32; 3]; PLOTS.len()];
+
+/// What is drawn over every plot.
+#[derive(Default)]
+pub struct Marks {
+    pub incidents: Vec<(RangeInclusive<i64>, Severity)>,
+    /// Each with its description.
+    pub raises: Vec<(i64, String)>,
+}
 
 /// Keeps each interval's peak, so that a ten-second storm shows in a week's plot.
 pub struct Plots {
@@ -61,95 +89,148 @@ impl Default for Plots {
 
 impl Plots {
     pub fn add(&mut self, time: Timestamp, figures: &Figures) {
-        let values = PLOTS.map(|(_, series)| {
-            std::array::from_fn(|index| series.get(index).and_then(|(_, value)| value(figures)))
+        let values = PLOTS.map(|(.., series)| {
+            let value = |index: usize| series.get(index).and_then(|(_, value)| value(figures));
+            std::array::from_fn(|index| {
+                value(index).filter(|it| it.is_finite()).map_or(f32::NAN, |it| it as f32)
+            })
         });
-        self.merge(time.as_second(), values);
-        if self.points.len() > MOST_POINTS {
-            self.seconds_per_point *= 2;
-            std::mem::take(&mut self.points)
-                .into_iter()
-                .for_each(|(second, peaks)| self.merge(second, peaks));
+        self.merge(time.as_second(), &values);
+        if self.points.len() > MOST_KEPT {
+            *self = self.coarser(i64::MIN..=i64::MAX, 2 * self.seconds_per_point);
         }
     }
 
-    fn merge(&mut self, second: i64, values: Peaks) {
-        let peaks = self.points.entry(second - second.rem_euclid(self.seconds_per_point)).or_default();
-        for (peak, value) in peaks.iter_mut().flatten().zip(values.into_iter().flatten()) {
-            *peak = if value > *peak { value } else { *peak };
+    fn merge(&mut self, second: i64, values: &Peaks) {
+        let peaks = self.points.entry(second - second.rem_euclid(self.seconds_per_point)).or_insert(*values);
+        for (peak, value) in peaks.iter_mut().flatten().zip(values.iter().flatten()) {
+            *peak = peak.max(*value);
         }
     }
 
-    /// `marks` are the times of actions, each with its description.
-    pub fn render(&self, marks: &[(Timestamp, String)]) -> Markup {
-        let first = self.points.keys().next().copied().unwrap_or(0);
-        let span = (self.points.keys().next_back().copied().unwrap_or(0) - first).max(1);
-        let x = |second: i64| LEFT + WIDTH * ((second - first) as f64 / span as f64).min(1.0);
-        let steps = [1, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 10_800, 21_600, 86_400, 604_800];
-        let step = steps.into_iter().find(|step| span / step <= 8).unwrap_or(span / 8);
-        let ticks = (0..=9)
-            .map(|index| (first + step - 1) / step * step + index * step)
-            .filter(|second| *second <= first + span);
-        let pattern = if step < 60 {
-            "%T"
-        } else if span < 86_400 {
-            "%R"
-        } else {
-            "%-d %b %R"
-        };
+    fn coarser(&self, seconds: RangeInclusive<i64>, seconds_per_point: i64) -> Self {
+        let mut part = Self { seconds_per_point, points: BTreeMap::new() };
+        self.points.range(seconds).for_each(|(second, peaks)| part.merge(*second, peaks));
+        part
+    }
+
+    /// Those of `topic`, or else all, with a word on the ones that had no readings.
+    pub fn render(&self, seconds: RangeInclusive<i64>, topic: Option<Topic>, marks: &Marks) -> Markup {
+        let mut recorded = self.points.range(seconds.clone()).map(|(second, _)| *second);
+        let first = recorded.next().unwrap_or(0);
+        let axis = Axis { first, span: (recorded.next_back().unwrap_or(first) - first).max(1) };
+        let part = self
+            .coarser(seconds, self.seconds_per_point * (1 + axis.span / MOST_DRAWN / self.seconds_per_point));
+        let wanted =
+            (0..PLOTS.len()).filter(|plot| topic.is_none_or(|topic| PLOTS[*plot].1.contains(&topic)));
+        let (drawn, unknown): (Vec<_>, Vec<_>) = wanted.partition(|plot| !part.peak(*plot).is_nan());
+        let names = unknown.iter().filter_map(|plot| PLOTS[*plot].0.split(',').next());
         html! {
-            @for (plot, (title, series)) in PLOTS.iter().enumerate() {
-                @let peak = self.points.values().flat_map(|peaks| peaks[plot]).flatten().reduce(f64::max);
-                h3 { (title) @for (index, (name, _)) in series.iter().enumerate().filter(|_| series.len() > 1 && peak.is_some()) {
-                    span class={ "key s" (index) } { (name) }
-                } }
-                @if let Some(top) = peak.map(round_up) {
-                    @let y = |value: f64| TOP + HEIGHT * (1.0 - value / top);
-                    svg viewBox="0 0 990 130" role="img" aria-label=(title) {
-                        @for value in [0.0, top / 2.0, top] {
-                            path.grid d=(format!("M{LEFT} {:.1}h{WIDTH}", y(value))) {}
-                            text x=(LEFT - 6.0) y=(y(value) + 4.0) text-anchor="end" { (value) }
-                        }
-                        @for second in ticks.clone() {
-                            path.grid d=(format!("M{:.1} {TOP}v{}", x(second), HEIGHT + 4.0)) {}
-                            text x=(x(second).round()) y="126" text-anchor="middle" {
-                                (Timestamp::from_second(second).unwrap_or_default().strftime(pattern))
-                            }
-                        }
-                        @for index in (0..series.len()).rev() {
-                            path class={ "line s" (index) } d=(self.line(|peaks| peaks[plot][index], x, y)) {}
-                        }
-                        @for (time, text) in marks {
-                            path.mark d=(format!("M{:.1} {TOP}v{HEIGHT}m0 -{HEIGHT}l-4 -7h8z", x(time.as_second()))) { title { (text) } }
-                        }
-                    }
-                } @else { p.quiet { "No readings." } }
+            div.plots { @for plot in drawn { (part.figure(plot, axis, marks)) } }
+            @if topic.is_none() && !unknown.is_empty() {
+                p.quiet { "These had no readings: " (Vec::from_iter(names).join("; ")) "." }
             }
         }
     }
 
+    fn peak(&self, plot: usize) -> f32 {
+        self.points.values().flat_map(|peaks| peaks[plot]).fold(f32::NAN, f32::max)
+    }
+
+    fn figure(&self, plot: usize, axis: Axis, marks: &Marks) -> Markup {
+        let (title, _, series) = PLOTS[plot];
+        let top = round_up(self.peak(plot).into());
+        let percent = |share: f64| format!("{:.2}%", 100.0 * share);
+        let bands =
+            marks.incidents.iter().filter(|(it, _)| *it.end() >= axis.first && *it.start() <= axis.last());
+        html! { figure {
+            figcaption { b { (title) } @for (index, (name, _)) in series.iter().enumerate().filter(|_| series.len() > 1) {
+                " " span class={ "key s" (index) } { (name) }
+            } }
+            svg.plot role="img" aria-label=(title) {
+                @for (seconds, severity) in bands {
+                    @let [start, end] = [seconds.start(), seconds.end()].map(|second| axis.share(*second));
+                    rect class={ "band " (severity) } x=(percent(start)) width=(percent((end - start).max(0.005))) height="100%" {}
+                }
+                @for share in [0.0, 0.5, 1.0] {
+                    @let y = percent(1.0 - share);
+                    line.grid x2="100%" y1=(y) y2=(y) {}
+                    text x="-6" y=(y) dy="4" text-anchor="end" { (in_short(top * share)) }
+                }
+                @for (second, label) in axis.ticks() {
+                    @let x = percent(axis.share(second));
+                    line.grid x1=(x) x2=(x) y2="100%" {}
+                    text x=(x) y="100%" dy="16" text-anchor="middle" { (label) }
+                }
+                @for (second, text) in marks.raises.iter().filter(|(at, _)| (axis.first..=axis.last()).contains(at)) {
+                    @let x = percent(axis.share(*second));
+                    line.mark x1=(x) x2=(x) y1="-4" y2="100%" { title { (text) } }
+                }
+                svg viewBox=(format!("0 0 {SIDE} {SIDE}")) preserveAspectRatio="none" {
+                    @for index in (0..series.len()).rev() {
+                        path class={ "line s" (index) } d=(self.line(|peaks| f64::from(peaks[plot][index]) / top, axis)) {}
+                    }
+                }
+            }
+        } }
+    }
+
     /// Unknown values and holes in the recording break the line.
-    fn line(
-        &self,
-        value: impl Fn(&Peaks) -> Option<f64>,
-        x: impl Fn(i64) -> f64,
-        y: impl Fn(f64) -> f64,
-    ) -> String {
+    fn line(&self, height: impl Fn(&Peaks) -> f64, axis: Axis) -> String {
         let mut previous = None;
-        let known = self.points.iter().filter_map(|(second, peaks)| Some((*second, value(peaks)?)));
-        let moves = known.map(|(second, value)| {
+        let known =
+            self.points.iter().map(|(second, peaks)| (*second, height(peaks))).filter(|it| !it.1.is_nan());
+        let moves = known.map(|(second, height)| {
             let joined = previous
                 .replace(second)
                 .is_some_and(|before| second - before <= self.seconds_per_point.max(3));
-            let point = format!("{:.1} {:.1}", x(second), y(value));
-            if joined { format!("L{point}") } else { format!("M{point}h0") }
+            let point = format!("{:.0} {:.0}", SIDE * axis.share(second), SIDE * (1.0 - height));
+            if joined { format!("L{point}") } else { format!("M{point}h1") }
         });
         moves.collect()
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Axis {
+    first: i64,
+    span: i64,
+}
+
+impl Axis {
+    fn last(self) -> i64 {
+        self.first + self.span
+    }
+
+    fn share(self, second: i64) -> f64 {
+        (second.saturating_sub(self.first) as f64 / self.span as f64).clamp(0.0, 1.0)
+    }
+
+    /// Few enough for a telephone's screen.
+    fn ticks(self) -> impl Iterator<Item = (i64, String)> {
+        let steps = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200];
+        let days = 86_400 * (1 + self.span / 4 / 86_400);
+        let step = steps.into_iter().find(|step| self.span / step < 5).unwrap_or(days);
+        let pattern = match step {
+            ..60 => "%T",
+            60..43_200 => "%R",
+            43_200 => "%a %R",
+            _ => "%-d %b",
+        };
+        let first = self.first + (-self.first).rem_euclid(step);
+        (first..=self.last()).step_by(step as usize).map(move |second| {
+            (second, Timestamp::from_second(second).unwrap_or_default().strftime(pattern).to_string())
+        })
     }
 }
 
 /// To a number whose half is round too.
 fn round_up(peak: f64) -> f64 {
     let unit = 10f64.powf(peak.max(1.0).log10().floor());
-    [2.0, 4.0, 6.0, 8.0, 10.0].into_iter().map(|times| times * unit).find(|top| *top >= peak).unwrap_or(peak)
+    let tops = [1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 10.0].into_iter().map(|times| times * unit);
+    tops.into_iter().find(|top| *top >= peak).unwrap_or(peak)
+}
+
+fn in_short(value: f64) -> String {
+    if value >= 10_000.0 { format!("{}k", value / 1000.0) } else { value.to_string() }
 }

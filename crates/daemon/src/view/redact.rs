@@ -10,6 +10,7 @@ const MOST_NAMES: usize = 200_000;
 
 #[derive(Default)]
 pub struct Redactor {
+    cluster: String,
     hosts: HashSet<String>,
     users: HashSet<String>,
     stand_ins: HashMap<&'static str, HashMap<String, usize>>,
@@ -17,7 +18,8 @@ pub struct Redactor {
 
 impl Redactor {
     /// Host names have no shape to know them by, so they are collected from the data.
-    pub fn learn(&mut self, tick: &Tick) {
+    pub fn learn(&mut self, tick: &Tick, cluster: &str) {
+        cluster.clone_into(&mut self.cluster);
         let mut names: Vec<&String> =
             tick.sockets.value().iter().flat_map(|s| &s.busiest).flat_map(|client| &client.node).collect();
         if let Some(SlurmPoll::Answered(survey)) = tick.slurm.value() {
@@ -98,6 +100,8 @@ impl Redactor {
                     &rest[user.len()..]
                 ));
             }
+            // A machine with no name of its own is "head", which is also a word of the findings.
+            None if word == self.cluster && !["", "head"].contains(&word) => ("cluster", word),
             None if is_address(word) => ("address", word),
             None if self.hosts.contains(word)
                 || starts(&["ip-"])

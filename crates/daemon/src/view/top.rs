@@ -10,6 +10,7 @@ use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, Sparkline, Widget, Wrap};
 
 use super::findings;
+use super::sparklines::{PLOTS, amount, height};
 use crate::protocol::{Moment, Status};
 
 const PLAIN: Rect = Rect::new(0, 0, 80, 24);
@@ -47,15 +48,6 @@ pub struct Screen {
     /// Why the figures are no longer fresh.
     pub trouble: Option<String>,
 }
-
-type Plot = (&'static str, fn(&Moment) -> Option<f64>, fn(f64) -> String);
-
-const PLOTS: [Plot; 4] = [
-    ("Latency p99", |moment| moment.p99_ms, text::milliseconds),
-    ("Requests/s", |moment| moment.requests, amount),
-    ("Disk IOPS", |moment| moment.disk_iops, amount),
-    ("Disk wait", |moment| moment.disk_wait_ms, text::milliseconds),
-];
 
 impl Screen {
     pub fn as_text(&self) -> String {
@@ -130,8 +122,7 @@ impl Screen {
             let now = moments.last().and_then(value).map_or("-".into(), format);
             Line::from(format!("{name:<11} {now:>8}")).render(label, buffer);
             let Some(highest) = moments.iter().filter_map(value).reduce(f64::max) else { continue };
-            // Every known value shows, however small, so that a gap means unknown.
-            let bar = |moment| value(moment).map(|it| 1 + (7.0 * it / highest).round() as u64);
+            let bar = |moment| value(moment).map(|it| height(it, highest));
             let bars = std::iter::repeat_n(None, width - moments.len()).chain(moments.iter().map(bar));
             Sparkline::default().data(bars).max(8).cyan().render(plot, buffer);
             Line::from(format!(" peak {}", format(highest))).render(peak, buffer);
@@ -220,10 +211,6 @@ fn name(party: &Party) -> String {
         }
         _ => party.name(),
     }
-}
-
-fn amount(rate: f64) -> String {
-    if rate > 0.0 && rate < 9.95 { format!("{rate:.1}") } else { format!("{rate:.0}") }
 }
 
 #[cfg(test)]

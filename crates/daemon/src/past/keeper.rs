@@ -1,0 +1,76 @@
+//! The thread that reads the history when the daemon starts, and writes it from then on.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, SyncSender};
+use std::time::{Duration, Instant};
+
+use headwatch_worker::{self as worker, Progress};
+use jiff::Timestamp;
+
+use super::history::History;
+use super::store::{self, RuntimeCopy};
+use crate::memory;
+use crate::runtime_dir::RuntimeDir;
+use crate::stored::Stored;
+
+const LAST_WRITE: Duration = Duration::from_secs(3);
+/// The search of the recordings works for this long, and then rests three times as long.
+const STINT: Duration = Duration::from_millis(100);
+
+pub struct Keeper {
+    pub state_dir: PathBuf,
+    pub recordings: PathBuf,
+    pub runtime_dir: RuntimeDir,
+    /// Before this run's first tick.
+    pub started: Timestamp,
+    pub progress: Progress,
+}
+
+impl Keeper {
+    /// Sends the stored history to `earlier`, and then what the recordings add to it, if anything.
+    pub fn run(self, earlier: SyncSender<History>, updates: Receiver<History>) {
+        let mut file = Stored::open(self.state_dir.join(store::FILE), self.progress.clone());
+        let history = self.recall(&mut file);
+        let unread_before = history.unread_before;
+        let _ = earlier.send(history);
+        if let Some(end) = unread_before {
+            let recordings = self.recordings;
+            worker::spawn("backfill", move || {
+                // The daemon runs at a high priority, on a head that may be short of CPU.
+                let mut stint = Instant::now();
+                let found = store::from_recordings(&recordings, end, || {
+                    if stint.elapsed() > STINT {
+                        std::thread::sleep(3 * STINT);
+                        stint = Instant::now();
+                    }
+                });
+                let _ = earlier.send(found.unwrap_or_default());
+                memory::give_back_unused();
+            });
+        }
+        for history in updates {
+            // If the file was slow to read, the copy has stood in for it.
+            file.take_loaded();
+            file.save(&history);
+            let copy = RuntimeCopy { state_dir: self.state_dir.clone(), history };
+            if copy.publish(&self.runtime_dir).is_err() {
+                // Readers would prefer a stale copy to the file.
+                let _ = std::fs::remove_file(self.runtime_dir.0.join(store::FILE));
+            }
+        }
+        file.waiter()(Instant::now() + LAST_WRITE);
+    }
+
+    fn recall(&self, file: &mut Stored<History>) -> History {
+        let copy = RuntimeCopy::read(&self.runtime_dir).filter(|copy| copy.state_dir == self.state_dir);
+        loop {
+            match (file.take_loaded(), &copy) {
+                (Some(stored), Some(copy)) if copy.history.time > stored.time => return copy.history.clone(),
+                (Some(stored), _) => return stored,
+                (None, _) if file.is_read() => return History::awaiting_recordings(self.started),
+                (None, Some(copy)) => return copy.history.clone(),
+                (None, None) => std::thread::sleep(Duration::from_secs(1)),
+            }
+        }
+    }
+}

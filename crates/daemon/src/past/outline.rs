@@ -1,0 +1,64 @@
+//! An incident as `history` and `status` give it.
+
+use headwatch_model::{Kind, Severity};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::episode::Role;
+use super::incident::{Incident, Peaks};
+
+/// Scripts read these fields.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Outline {
+    pub kind: Kind,
+    pub severity: Severity,
+    pub summary: String,
+    pub subjects: Vec<String>,
+    pub subject_count: usize,
+    pub since: Timestamp,
+    pub until: Option<Timestamp>,
+    pub end_unseen: bool,
+    pub seconds: u64,
+    pub worst: Peaks,
+    pub symptoms: Vec<Kind>,
+    pub raises: Vec<RaiseOutline>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RaiseOutline {
+    pub time: Timestamp,
+    /// Such as "nfsd threads from 16 to 40".
+    pub raised: String,
+    pub helped: Option<bool>,
+    pub because: Option<String>,
+}
+
+impl From<&Incident> for Outline {
+    fn from(incident: &Incident) -> Self {
+        let cause = incident.cause();
+        let raises = incident.raises.iter();
+        Self {
+            kind: cause.finding.kind,
+            severity: incident.severity(),
+            summary: cause.finding.summary.clone(),
+            subjects: cause.finding.subjects.clone(),
+            subject_count: cause.subject_count,
+            since: incident.since,
+            until: incident.until,
+            end_unseen: incident.end_unseen,
+            seconds: incident.lasted().as_secs(),
+            worst: incident.worst,
+            symptoms: incident
+                .others()
+                .filter(|it| it.role != Role::Superseded)
+                .map(|it| it.finding.kind)
+                .collect(),
+            raises: Vec::from_iter(raises.map(|it| RaiseOutline {
+                time: it.time,
+                raised: it.change.to_string(),
+                helped: it.helped,
+                because: it.because.clone(),
+            })),
+        }
+    }
+}

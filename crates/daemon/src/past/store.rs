@@ -1,0 +1,97 @@
+//! Where the history is kept. Every call here may block.
+//!
+//! history.json in `state_dir` outlasts a reboot. A copy in the runtime directory, which is in memory,
+//! can be read by any user, and while the disk hangs.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use headwatch_recorder::{Replay, Segment, segments};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::episode::Detail;
+use super::history::History;
+use crate::cli::GlobalArgs;
+use crate::config;
+use crate::runtime_dir::RuntimeDir;
+use crate::stored::{self, Format};
+
+pub const FILE: &str = "history.json";
+const LARGEST: u64 = 8 << 20;
+
+impl Format for History {
+    const VERSION: u32 = 1;
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct RuntimeCopy {
+    pub state_dir: PathBuf,
+    pub history: History,
+}
+
+impl Format for RuntimeCopy {
+    const VERSION: u32 = History::VERSION;
+}
+
+impl RuntimeCopy {
+    pub fn read(directory: &RuntimeDir) -> Option<Self> {
+        read(&directory.0.join(FILE)).ok()
+    }
+
+    pub fn publish(&self, directory: &RuntimeDir) -> io::Result<()> {
+        let fresh = directory.0.join(FILE).with_extension("json.new");
+        let content = serde_json::to_string(self)?;
+        fs::write(&fresh, format!(r#"{{"version":{},"content":{content}}}"#, Self::VERSION))?;
+        fs::set_permissions(&fresh, Permissions::from_mode(0o644))?;
+        fs::rename(fresh, directory.0.join(FILE))
+    }
+}
+
+fn read<T: Format>(path: &Path) -> io::Result<T> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(LARGEST).read_to_end(&mut bytes)?;
+    stored::parse(&bytes)
+}
+
+/// The history as the daemon last left it; `None` if it has never kept one.
+pub fn recall(args: &GlobalArgs) -> Result<Option<History>> {
+    // An ordinary user may be able to read neither the config nor `state_dir`.
+    let copy = match RuntimeCopy::read(&RuntimeDir::system(&args.root())) {
+        Some(copy) if args.config.is_none() => return Ok(Some(copy.history)),
+        other => other,
+    };
+    let state_dir = config::load(args)?.state_dir;
+    if let Some(copy) = copy.filter(|copy| copy.state_dir == state_dir) {
+        return Ok(Some(copy.history));
+    }
+    let path = state_dir.join(FILE);
+    match read(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some).with_context(|| path.display().to_string()),
+    }
+}
+
+/// Replays the segments that began before `end`, and calls `between_ticks` as it goes.
+pub fn from_recordings(
+    directory: &Path,
+    end: Timestamp,
+    mut between_ticks: impl FnMut(),
+) -> io::Result<History> {
+    let (mut history, mut replay) = (History::default(), Replay::new(None));
+    for path in segments(directory)? {
+        let Some(segment) = Segment::open(&path).ok().filter(|it| it.header.time < end) else { continue };
+        // Most hours are quiet, and need no replay.
+        if history.open_count() > 0 || segment.has_events() {
+            replay.run(&[path], |step| {
+                history.add(step.report, Detail::Public);
+                between_ticks();
+            });
+        }
+        between_ticks();
+    }
+    Ok(history)
+}
