@@ -4,7 +4,7 @@ use std::fs;
 
 use headwatch_lab::{assert_says, sh, wait_until};
 
-use crate::machine::{BINARY, Machine, fixture};
+use crate::machine::{BINARY, Machine, POOL_THREADS, fixture};
 
 const STORM: &str = "recordings/v1";
 /// One client's sixteen synchronous writers slow a real disk, with tracing on.
@@ -97,4 +97,18 @@ fn this_machines_report_names_the_instance_and_does_not_ask_again_for_what_is_pe
     );
     daemon.run(&["persist"]);
     assert_says(section(&page(), "The lasting fix"), &["no advice that still stands"]);
+}
+
+#[test]
+fn nothing_advises_keeping_a_raise_that_an_administrator_undid() {
+    let machine = Machine::server();
+    machine.connect(350);
+    let mut daemon = machine.headwatch("").started(&[]);
+    wait_until("the raise", 30, || daemon.log().contains("Raised"));
+    daemon.wait_samples(4);
+    machine.write(POOL_THREADS, "30\n");
+    wait_until("the stand-down", 30, || daemon.status().0["mode"] == "standing-down");
+    daemon.stop();
+    let page = report("", &[daemon.state_dir.to_str().unwrap()]);
+    assert!(page.contains("That helped") && !page.contains("persist"), "{page}");
 }

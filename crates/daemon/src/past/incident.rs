@@ -102,7 +102,10 @@ pub fn peak<T: PartialOrd>(old: Option<T>, new: Option<T>) -> Option<T> {
 
 impl Incident {
     pub fn begin(finding: &Finding, report: &Report, detail: Detail) -> Self {
-        let since = finding.since.unwrap_or(report.time);
+        // The notice of an earlier raise may have stood for minutes.
+        let since = finding.since.filter(|_| finding.severity > Severity::Info).unwrap_or(report.time);
+        let mut episode = Episode::begin(finding, detail);
+        episode.finding.since = Some(since);
         Self {
             since,
             until: None,
@@ -110,7 +113,7 @@ impl Incident {
             lasted_ms: report.time.duration_since(since).as_millis().try_into().unwrap_or(0),
             seen: (report.time, report.uptime_ms),
             samples_since_seen: 0,
-            episodes: vec![Episode::begin(finding, detail)],
+            episodes: vec![episode],
             raises: Vec::new(),
             worst: Peaks::default(),
         }

@@ -73,12 +73,13 @@ pub fn of_its_time(episode: &Episode) -> Option<&str> {
     episode.advice().filter(|_| !episode.is_open() && !RECURRING.contains(&episode.finding.kind))
 }
 
-/// Only raises that were shown to help, and that are not permanent yet.
+/// Only raises that were shown to help, that no administrator undid, and that are not permanent yet.
 fn worth_keeping(incidents: &[&Incident], machine: &Machine) -> Vec<(usize, String)> {
     let raises =
         incidents.iter().enumerate().flat_map(|(index, it)| it.raises.iter().map(move |it| (index, it)));
-    let helped =
-        raises.filter(|(_, raise)| raise.helped == Some(true)).map(|(index, it)| (index, &it.change));
+    let helped = raises
+        .filter(|(_, raise)| raise.helped == Some(true) && Some(raise.time) > machine.lowered_at)
+        .map(|(index, it)| (index, &it.change));
     let (threads, limits): (Vec<_>, Vec<_>) =
         helped.partition(|(_, it)| matches!(it, Change::Threads { .. }));
     let [threads, limit] = [threads, limits].map(|all| all.into_iter().max_by_key(|(_, it)| it.target()));

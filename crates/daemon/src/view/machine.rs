@@ -1,8 +1,10 @@
 //! What the report says about the head node itself, as a support case would ask for it.
 
 use headwatch_host::{Root, nfs_conf, system};
+use headwatch_model::report::Mode;
 use headwatch_model::text;
 use headwatch_recorder::Step;
+use jiff::Timestamp;
 
 const MOST_VALUES: usize = 4;
 
@@ -12,6 +14,8 @@ pub struct Machine {
     facts: [Vec<String>; FACTS.len()],
     /// The last count that was recorded.
     pub threads: Option<u32>,
+    /// When headwatch was last standing down after an administrator's decrease.
+    pub lowered_at: Option<Timestamp>,
     /// What nfsd will start with, if this is the machine that was recorded.
     pub configured_threads: Option<u32>,
     /// Likewise, what is not recorded and can only be told as it is now.
@@ -39,6 +43,9 @@ impl Machine {
             );
         }
         self.threads = figures.threads.or(self.threads);
+        if step.report.mode == Mode::StandingDown {
+            self.lowered_at = Some(step.report.time);
+        }
     }
 
     /// For a report on this machine's own recordings.
