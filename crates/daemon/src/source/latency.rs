@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use headwatch_engine::Purpose;
-use headwatch_engine::usage::{Ledger, Names, Pace, Tally};
+use headwatch_engine::usage::{Histogram, Ledger, Names, Pace, Tally};
 use headwatch_host::nfsd::counters;
 use headwatch_host::storage::{self, open_files};
 use headwatch_host::trace::{self, Tracer};
@@ -40,6 +40,7 @@ pub struct Exchange {
     pub traffic: Mutex<Arc<HashMap<IpAddr, u64>>>,
     /// The heaviest on the disks first.
     pub parties: Mutex<Arc<[Party]>>,
+    pub request_times: Mutex<Histogram>,
     tracer: Mutex<Option<Tracer>>,
     is_stopping: AtomicBool,
 }
@@ -128,6 +129,7 @@ impl Watcher {
         let devices: Vec<&str> = self.volumes.iter().map(|volume| volume.device.as_str()).collect();
         let (mut latency, parties) =
             self.ledger.add((&self.tally, traced_ms), &devices, (&figures, &names), settings);
+        exchange.request_times.lock().unwrap().add(&self.tally);
         self.tally = std::mem::take(&mut self.tally).next();
         *exchange.parties.lock().unwrap() = parties.into();
         if !self.ledger.is_calm() {

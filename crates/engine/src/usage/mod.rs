@@ -6,12 +6,14 @@
 
 mod accounts;
 mod blame;
+mod histogram;
 mod ledger;
 mod pace;
 mod parties;
 mod tally;
 mod work;
 
+pub use histogram::Histogram;
 pub use ledger::Ledger;
 pub use pace::Pace;
 pub use parties::Names;
