@@ -59,7 +59,7 @@ fn times_are_in_seconds_and_findings_of_one_kind_share_a_series() {
             "headwatch_nfsd_latency_max_seconds 0.3\n",
             "headwatch_cpu_busy_ratio 0.01\n",
             "_bucket{le=\"0.0001\"} 1\n",
-            "_bucket{le=\"60.0\"} 2\n",
+            "_bucket{le=\"60\"} 2\n",
             "_bucket{le=\"+Inf\"} 3\n",
             "headwatch_finding{kind=\"filesystem-full\",severity=\"critical\"} 2.0\n",
         ],
