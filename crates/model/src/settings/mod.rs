@@ -14,7 +14,7 @@ pub const LONGEST_WINDOW: u64 = 120;
 
 /// Declares a table of the config file, each key beside its default.
 macro_rules! table {
-    ($name:ident { $($key:ident: $type:ty = $default:expr,)* }) => {
+    ($name:ident { $($key:ident: $type:ty = $default:expr),* $(,)? }) => {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name { $(pub $key: $type,)* }
