@@ -7,6 +7,9 @@ usage() {
 Usage: install.sh --source WHERE [OPTION...]
        install.sh --uninstall
 
+Once installed, this script is also headwatch-install. An option that sets something is kept by
+later runs, until another value or --unset replaces it.
+
   --source WHERE     A release's folder, or one tarball in it: s3://..., https://... or a local path
   --sha256 HEX       The tarball's checksum (default: from SHA256SUMS beside it)
   --topic-arn ARN    The SNS topic for alerts
@@ -16,6 +19,10 @@ Usage: install.sh --source WHERE [OPTION...]
   --logs-route       Send metrics through CloudWatch Logs, for subnets without internet
   --no-cloudwatch    Send no metrics or events
   --cluster NAME     The cluster's name (default: ParallelCluster's, or the host name)
+  --region REGION    The cluster's region. On ParallelCluster it is only compared with the real one
+  --unset OPTION     Go back to the default for this option, such as watch-only (repeatable)
+  --expect NAME      Report a problem if the cluster has another name than this
+  --allow-downgrade  Install this release even if a later one is installed
   --apply            Also run `headwatch aws apply`
   --timeout SECONDS  Give up after this long (default: 300)
   --strict           Exit 1 on a problem. Without it this always exits 0, so that it never fails a cluster
@@ -27,6 +34,11 @@ export PATH=${PATH:+$PATH:}/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sb
 umask 022
 BINARY=/usr/bin/headwatch
 UNIT=/etc/systemd/system/headwatch.service
+GENERATOR=/etc/systemd/system-generators/headwatch-generator
+RELEASE=/usr/share/headwatch/release
+STATE=/var/lib/headwatch/state.json
+STATE_COPY=/run/headwatch/state.json
+CLUSTER_CONFIG=/opt/parallelcluster/shared/cluster-config.yaml
 ETC=/etc/headwatch
 CONFIG=$ETC/headwatch.toml
 # What this script last wrote and installed, and whether it made alarms.
@@ -40,8 +52,40 @@ fail() {
     exit 1
 }
 
+written() { sed -n "s/^$1 = //p" "$WRITTEN" 2>/dev/null | tr -d '"'; }
+
+# Empty stands for the default.
+recall_options() {
+    topic=$(written topic_arn) sender=$(written sender) threads=$(written max_threads) cluster=$(written cluster)
+    region=$(written region) watch_only=$(written watch_only) route=$(written route) cloudwatch=$(written enabled)
+}
+
+unset_option() {
+    case $1 in
+        topic-arn) topic='' ;;
+        alerts-by) sender='' ;;
+        max-threads) threads='' ;;
+        cluster) cluster='' ;;
+        region) region='' ;;
+        watch-only) watch_only='' ;;
+        logs-route) route='' ;;
+        no-cloudwatch) cloudwatch='' ;;
+        *) fail "--unset cannot be '$1'; --help says more" ;;
+    esac
+}
+
+options_in_force() {
+    local words="${topic:+ --topic-arn $topic}${threads:+ --max-threads $threads}${cluster:+ --cluster $cluster}${region:+ --region $region}"
+    [ "$sender" != alarms ] || words+=" --alerts-by alarms"
+    [ "$watch_only" != true ] || words+=" --watch-only"
+    [ "$route" != logs ] || words+=" --logs-route"
+    [ "$cloudwatch" != false ] || words+=" --no-cloudwatch"
+    echo "options in force:${words:- none}"
+}
+
 parse_options() {
-    origin='' checksum='' topic='' sender=daemon threads='' cluster='' watch_only='' route=metrics cloudwatch=true apply='' uninstall=''
+    local name
+    origin='' checksum='' expected='' given_region='' downgrade='' apply='' uninstall=''
     while [ $# -gt 0 ]; do
         case $1 in
             --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
@@ -51,10 +95,14 @@ parse_options() {
             --alerts-by) take sender '^(daemon|alarms)$' "$@" && shift ;;
             --max-threads) take threads '^[1-9][0-9]{0,3}$' "$@" && shift ;;
             --cluster) take cluster '^[A-Za-z0-9._-]+$' "$@" && shift ;;
+            --region) take given_region '^[a-z0-9-]+$' "$@" && shift ;;
+            --expect) take expected '^[A-Za-z0-9._-]+$' "$@" && shift ;;
+            --unset) take name . "$@" && unset_option "${name#--}" && shift ;;
             --timeout) take _ '^[1-9][0-9]*$' "$@" && shift ;;
             --watch-only) watch_only=true ;;
             --logs-route) route=logs ;;
             --no-cloudwatch) cloudwatch=false ;;
+            --allow-downgrade) downgrade=true ;;
             --apply) apply=true ;;
             --uninstall) uninstall=true ;;
             --strict) ;;
@@ -62,6 +110,8 @@ parse_options() {
         esac
         shift
     done
+    # ParallelCluster knows the region better, and its stack has the alarms there.
+    [ -n "$(cfnconfig cfn_region)" ] || region=${given_region:-$region}
 }
 
 # take VARIABLE PATTERN OPTION VALUE
@@ -83,11 +133,12 @@ use_cluster_proxy() {
 }
 
 fetch() {
-    local region
-    region=$(cfnconfig cfn_region)
+    local home
+    home=$(cfnconfig cfn_region)
+    home=${home:-$region}
     case $1 in
         s3://*)
-            aws s3 cp --only-show-errors --cli-connect-timeout 10 --cli-read-timeout 30 ${region:+--region "$region"} \
+            aws s3 cp --only-show-errors --cli-connect-timeout 10 --cli-read-timeout 30 ${home:+--region "$home"} \
                 ${AWS_ENDPOINT_URL:+--endpoint-url "$AWS_ENDPOINT_URL"} "$1" "$2" ;;
         https://*) curl -fsSL --proto =https --proto-redir =https --connect-timeout 10 --max-time 90 --retry 2 -o "$2" "$1" ;;
         *://*) fail "$1 is not s3://, https:// or a local path" ;;
@@ -112,7 +163,26 @@ download() {
     [ -f "$work/new$BINARY" ] || fail "$name is not a headwatch package"
     mkdir -p "$work/new${UNIT%/*}"
     mv "$work/new/usr/lib/systemd/system/headwatch.service" "$work/new$UNIT"
+    # Every systemd looks in /etc.
+    [ ! -d "$work/new/usr/lib/systemd/system-generators" ] || mv "$work/new/usr/lib/systemd/system-generators" "$work/new${GENERATOR%/*}"
     rm -rf "$work/new$ETC"
+    if [ ! -e "$work/new$RELEASE" ]; then
+        mkdir -p "$work/new${RELEASE%/*}"
+        unnumbered "$(tar -tzf "$work/package" | sed -n '1s/^headwatch-\(.*\)-[^-]*$/\1/p')" >"$work/new$RELEASE"
+    fi
+}
+
+# A release is a version and a build. The first ones had no build, and come before all of their version.
+unnumbered() { echo "${1:-0} 0"; }
+
+refuse_downgrade() {
+    local old new
+    if [ -n "$downgrade" ] || [ ! -e "$BINARY" ]; then return; fi
+    old=$(cat "$RELEASE" 2>/dev/null || unnumbered "$("$BINARY" --version | cut -d ' ' -f 2)")
+    new=$(cat "$work/new$RELEASE")
+    # With a tilde, 1.0.0-rc1 comes before 1.0.0.
+    printf '%s\n' "$old" "$new" | tr - '~' | sort -C -k 1,1V -k 2,2n ||
+        fail "${new/ / build } is older than the installed ${old/ / build }, so nothing was changed; --allow-downgrade installs it"
 }
 
 add_config() {
@@ -123,13 +193,15 @@ add_config() {
         [ -z "$cluster" ] || echo "cluster = \"$cluster\""
         printf '\n[control]\nwatch_only = %s\n' "${watch_only:-false}"
         [ -z "$threads" ] || echo "max_threads = $threads"
-        printf '\n[cloudwatch]\nenabled = %s\nroute = "%s"\n' "$cloudwatch" "$route"
-        printf '\n[alerts]\ntopic_arn = "%s"\nsender = "%s"\n' "$topic" "$sender"
+        [ -z "$region" ] || printf '\n[aws]\nregion = "%s"\n' "$region"
+        printf '\n[cloudwatch]\nenabled = %s\nroute = "%s"\n' "${cloudwatch:-true}" "${route:-metrics}"
+        printf '\n[alerts]\ntopic_arn = "%s"\nsender = "%s"\n' "$topic" "${sender:-daemon}"
     } >"$work/new$WRITTEN"
     if [ -e "$CONFIG" ] && ! cmp -s "$CONFIG" "$WRITTEN"; then
         say "keeping your edited $CONFIG; what the options would have set is in $WRITTEN"
     else
         cp "$work/new$WRITTEN" "$work/new$CONFIG"
+        say "$(options_in_force)"
     fi
 }
 
@@ -154,6 +226,8 @@ roll_back() {
     while read -r file; do
         if [ -e "$work/old$file" ]; then put "$work/old$file" "$file"; else rm -f "$file" "$file.new"; fi
     done <"$work/changed"
+    # The new version may have stored its state in a form that the old one cannot read.
+    [ ! -e "$work/old$STATE" ] || { put "$work/old$STATE" "$STATE" && rm -f "$STATE_COPY"; }
     if [ -e "$BINARY" ]; then
         start && fail "the new version did not start, so the old one is back"
         fail "the new version did not start, and nor does the old one"
@@ -172,6 +246,7 @@ switch_over() {
     while read -r file; do
         [ ! -e "$file" ] || put "$file" "$work/old$file" || fail "cannot keep a copy of $file"
     done <"$work/changed"
+    [ ! -e "$STATE" ] || put "$STATE" "$work/old$STATE" || fail "cannot keep a copy of $STATE"
     trap roll_back TERM
     while read -r file; do put "$work/new$file" "$file" || roll_back; done <"$work/changed"
     start || roll_back
@@ -181,14 +256,46 @@ switch_over() {
     say "$("$BINARY" --version) is running"
 }
 
+# The lines under one key of the cluster's config, whose disk may be a dead EFS.
+cluster_config() {
+    # shellcheck disable=SC2016 # awk's own variables
+    timeout --signal KILL 5 awk -v key="$1:" '
+        { depth = match($0, /[^ ]/) }
+        inside && depth && depth <= inside { inside = 0 }
+        $1 == key { inside = depth }
+        inside' "$CLUSTER_CONFIG" 2>/dev/null
+}
+
+runs_at_updates() { cluster_config OnNodeUpdated | grep -q 's3://[^/]*/headwatch/'; }
+
+warn_of_an_old_pin() {
+    # Only the installers that take --region refuse a downgrade.
+    if runs_at_updates && ! cluster_config OnNodeUpdated | grep -q -e --region; then
+        say "WARNING: the cluster's next update will put back the release in its config, whose installer allows any downgrade; run deploy/publish --existing first"
+    fi
+}
+
+compare_with_the_cluster() {
+    local name real_region again="run deploy/publish --existing with the right one, and update the cluster"
+    name=$(cfnconfig stack_name) real_region=$(cfnconfig cfn_region)
+    [ -n "$name" ] || return 0
+    if [ "${cluster:-$name}" != "$name" ]; then
+        say "WARNING: headwatch calls this cluster $cluster, but its name is $name, and a topic made for $cluster will refuse its alerts; if that is a mistake, $again"
+    fi
+    [ "${expected:-$name}" = "$name" ] || fail "the alarms and the topic are for $expected, but this cluster is $name; $again"
+    [ "${given_region:-$real_region}" = "$real_region" ] || fail "the topic is in $given_region, but this cluster is in $real_region; $again"
+}
+
 install_headwatch() {
     [ -n "$origin" ] || fail "--source is missing; --help says more"
     if { dpkg-query -S "$BINARY" || rpm -qf "$BINARY"; } >/dev/null 2>&1; then
         fail "$BINARY belongs to a .deb or .rpm; upgrade it with the package manager"
     fi
     download
+    refuse_downgrade
     add_config
     switch_over
+    warn_of_an_old_pin
     local applied=0
     if [ -n "$apply" ]; then
         touch "$APPLIED"
@@ -197,6 +304,7 @@ install_headwatch() {
     "$BINARY" check
     [ $? -lt 2 ] || fail "headwatch check could not run"
     [ $applied = 0 ] || fail "the daemon is running, but its alarms and dashboard were not made"
+    compare_with_the_cluster
 }
 
 remove_headwatch() {
@@ -206,14 +314,16 @@ remove_headwatch() {
     systemctl stop headwatch
     systemctl disable headwatch 2>/dev/null
     xargs -d '\n' rm -f <"$MANIFEST"
-    rm -rf "$ETC" /var/lib/headwatch /run/headwatch /usr/share/doc/headwatch
+    rm -rf "$ETC" /var/lib/headwatch /run/headwatch /usr/share/doc/headwatch "${RELEASE%/*}"
     systemctl daemon-reload
     say "removed; a raised thread count stays until nfsd restarts"
+    if runs_at_updates || cluster_config AdditionalResources | grep -q /headwatch/templates/; then
+        say "WARNING: the cluster's config still has headwatch, so the heartbeat alarm will page and the next update will install it again; run deploy/publish --existing --remove, and update the cluster"
+    fi
     [ $destroyed = 0 ] || fail "the alarms are still there, and the heartbeat will page: run \`headwatch aws destroy\` elsewhere"
 }
 
 main() {
-    parse_options "$@"
     case $(cfnconfig cfn_node_type) in
         '' | HeadNode | MasterServer) ;;
         *) say "not a head node, so there is nothing to do" && return ;;
@@ -224,6 +334,8 @@ main() {
     flock -w 60 9 || fail "another install is running"
     work=$(mktemp -d) || fail "cannot make a temporary folder"
     trap 'rm -rf "$work" /run/headwatch-install.lock' EXIT
+    recall_options
+    parse_options "$@"
     use_cluster_proxy
     if [ -n "$uninstall" ]; then remove_headwatch; else install_headwatch; fi
 }

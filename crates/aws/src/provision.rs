@@ -7,7 +7,7 @@ use aws_sdk_cloudwatch::types::{Dimension, MetricAlarm, WarmUpConfiguration};
 use headwatch_engine::metrics::DIMENSION;
 use headwatch_model::Settings;
 
-use crate::plan::{ALARMS, Alarm, Place, alarm_prefix, dashboard_body, dashboard_name};
+use crate::plan::{ALARMS, Alarm, Place, alarm_prefix, dashboard_body, dashboard_name, missing_data};
 use crate::{Aws, Failure, Trouble};
 
 const MARK: &str = "(Made by headwatch aws apply.)";
@@ -58,6 +58,7 @@ impl Aws {
 
     async fn put_alarm(&self, alarm: &Alarm, settings: &Settings) -> Result<(), Failure> {
         let topic = settings.alerts.topic_arn.get().filter(|_| alarm.pages(settings));
+        let actions = topic.map(|topic| vec![topic.to_owned()]);
         let warm_up =
             |minutes| WarmUpConfiguration::builder().warm_up_period_duration_in_minutes(minutes).build();
         let call = (self.cloudwatch.put_metric_alarm())
@@ -71,9 +72,10 @@ impl Aws {
             .evaluation_periods(alarm.minutes)
             .threshold(alarm.threshold)
             .comparison_operator(alarm.comparison().into())
-            .treat_missing_data(alarm.missing_data())
+            .treat_missing_data(missing_data(alarm, settings))
             .set_warm_up_configuration(alarm.warm_up_minutes().map(warm_up))
-            .set_alarm_actions(topic.map(|topic| vec![topic.into()]));
+            .set_alarm_actions(actions.clone())
+            .set_ok_actions(actions);
         call.send().await.map(drop).map_err(Failure::of("cloudwatch:PutMetricAlarm"))
     }
 

@@ -81,9 +81,19 @@ const PLOTS: &[(&str, &[Line])] = &[
     ),
 ];
 
+pub(super) fn widget(kind: &str, [x, y, width, height]: [usize; 4], properties: Value) -> Value {
+    json!({"type": kind, "x": x, "y": y, "width": width, "height": height, "properties": properties})
+}
+
+/// Lays plots out in rows of three, from `top` down.
+pub(super) fn grid(top: usize, plots: impl Iterator<Item = Value>) -> impl Iterator<Item = Value> {
+    plots
+        .enumerate()
+        .map(move |(index, plot)| widget("metric", [index % 3 * 8, top + index / 3 * 5, 8, 5], plot))
+}
+
 pub(crate) fn dashboard_body(settings: &Settings, place: &Place, footer: &str) -> Value {
     let Place { partition, region, account } = place;
-    let widget = |kind: &str, [x, y, width, height]: [usize; 4], properties: Value| json!({"type": kind, "x": x, "y": y, "width": width, "height": height, "properties": properties});
     let arn = |name: String| format!("arn:{partition}:cloudwatch:{region}:{account}:alarm:{name}");
     let alarms: Vec<String> = ALARMS.iter().map(|alarm| arn(alarm.name(settings))).collect();
     let query = format!(
@@ -103,13 +113,13 @@ pub(crate) fn dashboard_body(settings: &Settings, place: &Place, footer: &str) -
         widget("alarm", [0, 0, 8, 5], json!({"title": "Alarms", "alarms": alarms})),
         widget(findings.0, [8, 0, 16, 5], findings.1),
     ];
-    for (index, (title, lines)) in PLOTS.iter().enumerate() {
+    let plots = PLOTS.iter().map(|(title, lines)| {
         let rows = lines.iter().map(|(metric, statistic, label, right)| {
             let options =
                 json!({"stat": statistic, "label": label, "yAxis": if *right { "right" } else { "left" }});
             json!([settings.cloudwatch.namespace, metric, DIMENSION, settings.cluster, options])
         });
-        let properties = json!({
+        json!({
             "title": title,
             "region": region,
             "view": "timeSeries",
@@ -117,9 +127,9 @@ pub(crate) fn dashboard_body(settings: &Settings, place: &Place, footer: &str) -
             "liveData": true,
             "yAxis": {"left": {"min": 0}, "right": {"min": 0}},
             "metrics": rows.collect::<Vec<_>>(),
-        });
-        widgets.push(widget("metric", [index % 3 * 8, 5 + index / 3 * 5, 8, 5], properties));
-    }
+        })
+    });
+    widgets.extend(grid(5, plots));
     let markdown = format!("`headwatch status` on the head node gives each cause and its fix. {footer}");
     widgets.push(widget("text", [0, 5 + PLOTS.len().div_ceil(3) * 5, 24, 1], json!({"markdown": markdown})));
     json!({"start": "-PT3H", "widgets": widgets})

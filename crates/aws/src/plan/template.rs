@@ -4,13 +4,33 @@ use headwatch_engine::metrics::DIMENSION;
 use headwatch_model::Settings;
 use serde_json::{Value, json};
 
-use super::{ALARMS, Alarm, Place, alarm_prefix, dashboard_body, dashboard_name, log_group, resource_name};
+use super::{
+    ALARMS, Alarm, Place, Subscribers, alarm_prefix, dashboard_body, dashboard_name, log_group, missing_data,
+    resource_name,
+};
 
-const PLACE: Place =
+const DESCRIPTION: &str = "headwatch alarms and dashboard for ";
+pub(super) const PLACE: Place =
     Place { partition: "${AWS::Partition}", region: "${AWS::Region}", account: "${AWS::AccountId}" };
 
-fn sub(text: String) -> Value {
+/// What a cluster's template holds besides its alarms and its dashboard.
+pub struct Extras<'a> {
+    pub subscribers: Subscribers,
+    pub head_policy: bool,
+    /// The template that this one replaces, or null.
+    pub previous: &'a Value,
+}
+
+pub(super) fn sub(text: String) -> Value {
     json!({"Fn::Sub": text})
+}
+
+pub(super) fn resource(kind: &str, properties: Value) -> Value {
+    json!({"Type": kind, "Properties": properties})
+}
+
+pub(super) fn document(description: &str, resources: Value) -> Value {
+    json!({"AWSTemplateFormatVersion": "2010-09-09", "Description": description, "Resources": resources})
 }
 
 fn arn(service: &str, resource: &str) -> Value {
@@ -21,18 +41,27 @@ fn policy(statements: Vec<Value>) -> Value {
     json!({"Version": "2012-10-17", "Statement": statements})
 }
 
-/// Without a `topic_arn` the template makes a topic, to which `emails` are subscribed.
-pub fn template(settings: &Settings, emails: &[String], with_head_policy: bool) -> Value {
-    let existing = settings.alerts.topic_arn.get();
+pub fn is_cluster_template(template: &Value) -> bool {
+    template["Description"].as_str().is_some_and(|text| text.starts_with(DESCRIPTION))
+}
+
+/// Without a `topic_arn` the template makes a topic.
+pub fn template(settings: &Settings, extras: &Extras) -> Value {
+    // A head's config names the topic that its stack made. To leave that out would delete it.
+    let is_made_here = |arn: &&str| {
+        let name = resource_name(settings);
+        arn.ends_with(&format!(":{name}"))
+            && extras.previous["Resources"]["Topic"]["Properties"]["TopicName"] == name
+    };
+    let existing = settings.alerts.topic_arn.get().filter(|arn| !is_made_here(arn));
     let topic = existing.map_or(json!({"Ref": "Topic"}), |arn| json!(arn));
-    let resource = |kind: &str, properties: Value| json!({"Type": kind, "Properties": properties});
     let dashboard = json!({
         "DashboardName": sub(dashboard_name(settings, PLACE.region)),
         "DashboardBody": sub(dashboard_body(settings, &PLACE, "").to_string()),
     });
     let mut resources = json!({"Dashboard": resource("AWS::CloudWatch::Dashboard", dashboard)});
     let mut outputs = json!({"TopicArn": {"Value": topic}});
-    if with_head_policy {
+    if extras.head_policy {
         let rights = json!({
             "Description": "What headwatch needs on the head node",
             // ParallelCluster's operators may attach only policies under this path.
@@ -52,16 +81,12 @@ pub fn template(settings: &Settings, emails: &[String], with_head_policy: bool) 
         let access = json!({"Topics": [topic], "PolicyDocument": topic_policy(settings, &topic)});
         resources["TopicPolicy"] = resource("AWS::SNS::TopicPolicy", access);
     }
-    for (index, email) in emails.iter().enumerate() {
-        let subscription = json!({"TopicArn": topic, "Protocol": "email", "Endpoint": email});
-        resources[format!("Subscription{index}")] = resource("AWS::SNS::Subscription", subscription);
+    for (name, subscription) in extras.subscribers.resources(&topic) {
+        resources[name] = subscription;
     }
-    json!({
-        "AWSTemplateFormatVersion": "2010-09-09",
-        "Description": format!("headwatch alarms and dashboard for {}", settings.cluster.0),
-        "Resources": resources,
-        "Outputs": outputs,
-    })
+    let mut template = document(&format!("{DESCRIPTION}{}", settings.cluster.0), resources);
+    template["Outputs"] = outputs;
+    template
 }
 
 fn alarm_properties(alarm: &Alarm, settings: &Settings, topic: &Value) -> Value {
@@ -76,10 +101,11 @@ fn alarm_properties(alarm: &Alarm, settings: &Settings, topic: &Value) -> Value 
         "EvaluationPeriods": alarm.minutes,
         "Threshold": alarm.threshold,
         "ComparisonOperator": alarm.comparison(),
-        "TreatMissingData": alarm.missing_data(),
+        "TreatMissingData": missing_data(alarm, settings),
     });
     if alarm.pages(settings) {
         properties["AlarmActions"] = json!([topic]);
+        properties["OKActions"] = json!([topic]);
     }
     if let Some(minutes) = alarm.warm_up_minutes() {
         properties["WarmUpConfiguration"] = json!({"WarmUpPeriodDurationInMinutes": minutes});
@@ -107,19 +133,23 @@ fn head_policy(settings: &Settings, topic: &Value) -> Value {
 
 /// A nested stack cannot attach a policy to the head's role, so the topic admits that role itself.
 fn topic_policy(settings: &Settings, topic: &Value) -> Value {
-    let publish = |sid: &str, principal: Value, key: &str, pattern: Value| {
-        let condition = json!({"ArnLike": {key: pattern}});
+    // The pattern names the account too, but AWS Config takes only a fixed value as proof of privacy.
+    let publish = |sid: &str, principal: Value, caller: &str, pattern: Value| {
+        let condition = json!({
+            "ArnLike": {format!("aws:{caller}Arn"): pattern},
+            "StringEquals": {format!("aws:{caller}Account"): {"Ref": "AWS::AccountId"}},
+        });
         json!({"Sid": sid, "Effect": "Allow", "Principal": principal, "Action": "sns:Publish", "Resource": topic, "Condition": condition})
     };
     let alarms = arn("cloudwatch", &format!("alarm:{}*", alarm_prefix(settings)));
     let mut statements =
-        vec![publish("Alarms", json!({"Service": "cloudwatch.amazonaws.com"}), "aws:SourceArn", alarms)];
+        vec![publish("Alarms", json!({"Service": "cloudwatch.amazonaws.com"}), "Source", alarms)];
     if settings.daemon_may_alert() {
         let role = format!(
             "arn:{}:iam::{}:role/*/{}/*RoleHeadNode*",
             PLACE.partition, PLACE.account, settings.cluster.0
         );
-        statements.push(publish("HeadNode", json!({"AWS": "*"}), "aws:PrincipalArn", sub(role)));
+        statements.push(publish("HeadNode", json!({"AWS": "*"}), "Principal", sub(role)));
     }
     policy(statements)
 }

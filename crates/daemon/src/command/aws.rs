@@ -1,10 +1,18 @@
-use anyhow::{Result, anyhow};
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
 use headwatch_aws::{Aws, Failure, Trouble, plan};
 use headwatch_model::Settings;
 use headwatch_model::text::printable;
+use serde_json::Value;
 
 use crate::cli::GlobalArgs;
 use crate::{Exit, config, view};
+
+/// CloudFormation takes no larger one.
+const LARGEST_TEMPLATE: u64 = 1 << 20;
 
 #[derive(clap::Subcommand)]
 pub enum AwsCommand {
@@ -13,30 +21,32 @@ pub enum AwsCommand {
     /// Remove what `aws apply` made
     Destroy,
     /// Print them as a CloudFormation template, with a topic and the head's policy
-    Template {
-        /// Subscribe this address to the topic (repeatable)
-        #[arg(long, value_name = "ADDRESS")]
-        email: Vec<String>,
-        /// Leave the head's policy out, so that deploying needs no IAM rights
-        #[arg(long)]
-        no_policy: bool,
-    },
+    Template(TemplateOptions),
+}
+
+#[derive(clap::Args)]
+pub struct TemplateOptions {
+    /// Subscribe this address to the topic (repeatable)
+    #[arg(long, value_name = "ADDRESS")]
+    email: Vec<String>,
+    /// The template that this one replaces, whose subscribers and topic are then kept
+    #[arg(long, value_name = "FILE")]
+    previous: Option<PathBuf>,
+    /// Drop this subscriber of the previous template (repeatable)
+    #[arg(long, value_name = "ADDRESS", requires = "previous")]
+    remove_email: Vec<String>,
+    /// Leave the head's policy out, so that deploying needs no IAM rights
+    #[arg(long)]
+    no_policy: bool,
+    /// Print only one dashboard, over every cluster in an account and region
+    #[arg(long, conflicts_with_all = ["email", "previous"])]
+    all_clusters: bool,
 }
 
 pub fn run(args: &GlobalArgs, command: AwsCommand) -> Result<Exit> {
     let mut say = |line: String| drop(view::print(&format!("{}\n", printable(&line))));
     match command {
-        AwsCommand::Template { email, no_policy } => {
-            let settings = config::load(args)?;
-            // Templates are often made on a laptop, whose host name is not the cluster's.
-            if config::load_unnamed(args)?.cluster.get().is_none() {
-                eprintln!(
-                    "headwatch: no cluster is set in the config, so this template is for \"{}\"",
-                    settings.cluster.0
-                );
-            }
-            view::print(&view::json(&plan::template(&settings, &email, !no_policy))?)?;
-        }
+        AwsCommand::Template(options) => view::print(&view::json(&template(args, &options)?)?)?,
         AwsCommand::Apply => {
             let settings = config::load(args)?;
             call(&settings, async |aws| aws.apply(&settings, &mut say).await)?
@@ -56,6 +66,45 @@ pub fn run(args: &GlobalArgs, command: AwsCommand) -> Result<Exit> {
         }
     }
     Ok(Exit::Fine)
+}
+
+fn template(args: &GlobalArgs, options: &TemplateOptions) -> Result<Value> {
+    let settings = config::load(args)?;
+    if options.all_clusters {
+        return Ok(plan::all_clusters_template(&settings));
+    }
+    // Templates are often made on a laptop, whose host name is not the cluster's.
+    if config::load_unnamed(args)?.cluster.get().is_none() {
+        eprintln!(
+            "headwatch: no cluster is set in the config, so this template is for \"{}\"",
+            settings.cluster.0
+        );
+    }
+    let previous = match &options.previous {
+        Some(path) => read_template(path).with_context(|| path.display().to_string())?,
+        None => Value::Null,
+    };
+    if previous.is_null() && !options.email.is_empty() {
+        eprintln!(
+            "headwatch: to update a stack, give its template with --previous, or it can lose subscribers"
+        );
+    }
+    let mut subscribers = plan::Subscribers::of(&previous);
+    options.email.iter().try_for_each(|email| subscribers.add(email))?;
+    options.remove_email.iter().try_for_each(|email| subscribers.remove(email))?;
+    let extras = plan::Extras { subscribers, head_policy: !options.no_policy, previous: &previous };
+    Ok(plan::template(&settings, &extras))
+}
+
+/// Takes a bare template, or the answer of `aws cloudformation get-template`.
+fn read_template(path: &Path) -> Result<Value> {
+    let file = BufReader::new(File::open(path)?.take(LARGEST_TEMPLATE));
+    let mut template: Value = serde_json::from_reader(file).context("not JSON")?;
+    if let Some(body) = template.get_mut("TemplateBody") {
+        template = body.take();
+    }
+    ensure!(plan::is_cluster_template(&template), "not a template that headwatch made for a cluster");
+    Ok(template)
 }
 
 pub fn call<T>(

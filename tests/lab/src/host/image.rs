@@ -93,6 +93,10 @@ pub fn initramfs(series: &str, directory: &Path) {
         cp {binary:?} payload/opt/lab/
         strip -o payload/opt/lab/lab {lab:?}
         if [ -d {repository:?}/target/dist ]; then cp -r {repository:?}/target/dist payload/opt/lab/; fi
+        cp -r {repository:?}/tests/released payload/opt/lab/
+        if [ -d {repository:?}/target/released/7e31f2e ]; then
+            cp -r {repository:?}/target/released/7e31f2e payload/opt/lab/released/7e31f2e/dist
+        fi
         find . | cpio --quiet -o -H newc >../initramfs.cpio
         cd ..
         rm -rf initramfs"#

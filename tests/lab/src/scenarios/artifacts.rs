@@ -19,6 +19,7 @@ pub fn packages_are_whole() {
             &[
                 "usr/bin/headwatch",
                 "headwatch.service",
+                "system-generators/headwatch-generator",
                 "headwatch.toml",
                 "headwatch.1.gz",
                 "completions/headwatch",

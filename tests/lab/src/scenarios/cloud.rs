@@ -1,11 +1,10 @@
-//! Alarms, templates and cluster configs, against the emulator and AWS's own validators.
+//! Alarms and templates, against the emulator and cfn-lint.
 
 use std::fs;
-use std::process::Command;
 
 use headwatch_lab::daemon::Headwatch;
 use headwatch_lab::emulator::Emulator;
-use headwatch_lab::{assert_says, aws_environment, output_of, sh};
+use headwatch_lab::{assert_says, sh, wait_until};
 use serde_json::{Value, json};
 
 use crate::host::binary;
@@ -35,7 +34,11 @@ pub fn apply_and_destroy_touch_only_their_own() {
         names.sort();
         names
     };
-    let paging = || names(|alarm| alarm["AlarmActions"][0].is_string());
+    let paging = || {
+        let paging = names(|alarm| alarm["AlarmActions"][0].is_string());
+        assert_eq!(names(|alarm| alarm["OKActions"][0].is_string()), paging);
+        paging
+    };
     let dashboards = || aws.cloudwatch("ListDashboards", &json!({})).to_string();
     put("headwatch/a/by-hand", "Mine.");
     put("headwatch/a/obsolete", "Old. (Made by headwatch aws apply.)");
@@ -70,76 +73,34 @@ pub fn apply_and_destroy_touch_only_their_own() {
 }
 
 pub fn templates_pass_cfn_lint_and_deploy() {
-    let aws = Emulator::start();
-    for (index, config) in ["", TOPIC, "[cloudwatch]\nroute = 'logs'"].into_iter().enumerate() {
+    let (aws, scratch) = (Emulator::start(), tempfile::tempdir().unwrap());
+    let email = "--email=ops@example.com";
+    let cases =
+        [("", email), (TOPIC, email), ("[cloudwatch]\nroute = 'logs'", email), ("", "--all-clusters")];
+    for (index, (config, flag)) in cases.into_iter().enumerate() {
         let cluster = headwatch(&aws, &format!("cluster = 'c.{index}'\n{config}"));
-        let (file, template) = (
-            cluster.dir.path().join("template.json"),
-            cluster.run(&["aws", "template", "--email", "ops@example.com"]),
-        );
-        fs::write(&file, &template).unwrap();
-        sh(&format!("cfn-lint --regions us-east-1 cn-north-1 us-gov-west-1 --template {file:?}"));
-        if index == 0 {
+        let template = cluster.run(&["aws", "template", flag]);
+        fs::write(scratch.path().join(format!("{index}.json")), &template).unwrap();
+        if config.is_empty() {
             aws.query(
                 "cloudformation",
                 &[
                     ("Action", "CreateStack"),
-                    ("StackName", "s"),
+                    ("StackName", &format!("s{index}")),
                     ("TemplateBody", &template),
                     ("Capabilities.member.1", "CAPABILITY_IAM"),
                 ],
             );
-            headwatch_lab::wait_until("the stack's alarms", 30, || aws.alarms("headwatch/c.0/").len() == 6);
-            cluster.run(&["aws", "destroy"]);
-            assert_eq!(aws.alarms("headwatch/c.0/").len(), 6, "the stack's alarms are not ours to remove");
         }
     }
-}
-
-pub fn published_yaml_fits_parallelcluster() {
-    let aws = Emulator::start();
-    aws.upload("my-bucket", "other", b"x");
-    let scratch = tempfile::tempdir().unwrap();
-    let path = format!(
-        "{}/target/aws-cli/bin:{}",
-        crate::host::repository().display(),
-        std::env::var("PATH").unwrap()
-    );
-    let publish = |flags: &[&str]| {
-        let mut command = Command::new("deploy/publish");
-        output_of(
-            command
-                .args(["--bucket", "my-bucket", "--cluster", "demo"])
-                .args(flags)
-                .env("PATH", &path)
-                .envs(aws_environment(&aws.endpoint)),
-        )
-    };
-    let check = |fragment: &str| {
-        for (library, system) in [("", "alinux2023"), ("target/pcluster/3.5.1", "alinux2")] {
-            let mut python = Command::new("target/pcluster/bin/python");
-            python
-                .args(["tests/lab/check_cluster.py", system, "deploy/cluster.yaml", fragment])
-                .env("PYTHONPATH", library);
-            output_of(python.envs(aws_environment("http://127.0.0.1:9")));
-        }
-    };
-    check("");
-    for (flags, creates) in [
-        (&["--email", "ops@example.com", "--max-threads", "64"][..], true),
-        (&["--existing", "--logs-route"], false),
-    ] {
-        let (file, yaml) = (scratch.path().join("fragment.yaml"), publish(flags));
-        assert_eq!(yaml.contains("OnNodeConfigured:"), creates);
-        fs::write(&file, &yaml).unwrap();
-        check(file.to_str().unwrap());
-        let script = yaml.split("Script: s3:/").nth(1).unwrap().lines().next().unwrap();
-        assert_eq!(aws.download(script), fs::read_to_string("deploy/install.sh").unwrap());
-        let template = yaml.split(".amazonaws.com").nth(1).unwrap();
-        let template = aws.download(&format!("/my-bucket{template}"));
-        assert!(
-            template.contains("headwatch/demo/heartbeat") && !template.contains("AWS::IAM"),
-            "{template}"
-        );
-    }
+    sh(&format!(
+        "cfn-lint --regions us-east-1 cn-north-1 us-gov-west-1 --template {:?}/*.json",
+        scratch.path()
+    ));
+    wait_until("the dashboard of all clusters", 30, || {
+        aws.cloudwatch("ListDashboards", &json!({})).to_string().contains("headwatch_all_Headwatch-us-east-1")
+    });
+    wait_until("the stack's alarms", 30, || aws.alarms("headwatch/c.0/").len() == 6);
+    headwatch(&aws, "cluster = 'c.0'").run(&["aws", "destroy"]);
+    assert_eq!(aws.alarms("headwatch/c.0/").len(), 6, "the stack's alarms are not ours to remove");
 }

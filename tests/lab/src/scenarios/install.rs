@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use headwatch_lab::daemon::Status;
-use headwatch_lab::{assert_says, aws_environment, sh, sleep, wait_for, wait_until};
+use headwatch_lab::{assert_says, aws_environment, output_of, sh, sleep, wait_for, wait_until};
 
 use crate::guest::fleet::Fleet;
 use crate::guest::slurm::Slurm;
@@ -13,13 +13,14 @@ use crate::guest::web::{SITE, Web};
 use crate::guest::{emulator, nfsd};
 
 const DIST: &str = "/opt/lab/dist";
+const RELEASED: &str = "/opt/lab/released/7e31f2e";
 const CONFIG: &str = "/etc/headwatch/headwatch.toml";
 
 /// As ParallelCluster runs it: under a random name, alone in its folder, with a bare environment.
-fn installer(arguments: &str) -> (i32, String) {
+fn run(installer: &str, arguments: &str) -> (i32, String) {
     let folder = tempfile::tempdir().unwrap();
     let script = folder.path().join("tmpk3x9_a");
-    sh(&format!("install {DIST}/install.sh {script:?}"));
+    sh(&format!("install {installer} {script:?}"));
     let output = Command::new(script)
         .args(arguments.split(' '))
         .env_clear()
@@ -27,6 +28,10 @@ fn installer(arguments: &str) -> (i32, String) {
         .output()
         .unwrap();
     (output.status.code().unwrap(), String::from_utf8_lossy(&output.stdout).into())
+}
+
+fn installer(arguments: &str) -> (i32, String) {
+    run(&format!("{DIST}/install.sh"), arguments)
 }
 
 #[track_caller]
@@ -44,28 +49,61 @@ fn cfnconfig(kind: &str, proxy: &str) {
     fs::write("/etc/parallelcluster/cfnconfig", text).unwrap();
 }
 
+/// ParallelCluster's copy on the head, with these arguments for headwatch at each update.
+fn cluster_config(arguments: Option<&str>) {
+    let step = |arguments| format!("Args: [{arguments}]\n      Script: s3://bucket/headwatch/1-0/install.sh");
+    let updated = arguments.map_or("Script: s3://bucket/own.sh".into(), step);
+    let text = format!(
+        "HeadNode:\n  CustomActions:\n    OnNodeUpdated:\n      {updated}\n    OnNodeConfigured:\n      {}\n",
+        step("--region, us-east-1")
+    );
+    sh("mkdir -p /opt/parallelcluster/shared");
+    fs::write("/opt/parallelcluster/shared/cluster-config.yaml", text).unwrap();
+}
+
+/// With the installer that is on the head.
+fn uninstall() -> String {
+    let mut command = Command::new("/usr/sbin/headwatch-install");
+    let said =
+        output_of(command.args(["--uninstall", "--strict"]).envs(aws_environment(&emulator().endpoint)));
+    assert_eq!(pid(), None);
+    let places = "/etc /usr/{bin,sbin} /usr/share/{doc,man,*-completion,zsh,fish} /var/lib /run";
+    assert_eq!(sh(&format!("find {places} -iname '*headwatch*' ! -name '*.service.d'")), "");
+    assert!(!fs::exists("/usr/share/headwatch").unwrap());
+    said
+}
+
+fn assert_exposure() {
+    let rating =
+        sh("systemd-analyze security --no-pager --threshold=30 headwatch | tail -n 1; exit ${PIPESTATUS[0]}");
+    println!("{rating}");
+}
+
 fn pid() -> Option<u64> {
     Status::if_running("/")?.0["daemon"]["pid"].as_u64()
 }
 
-/// A copy of the release, changed by `script` in its unpacked tree.
+/// A copy of the release, changed by `script` in its unpacked tree, under the same name.
 fn variant(name: &str, script: &str) -> String {
     sh(&format!(
         "mkdir /run/{name}; cd /run/{name}; tar -xzf {DIST}/*-x86_64.tar.gz; (cd headwatch-*; {script})
-         tar -c headwatch-* | gzip -1 >../package; rm -r headwatch-*; mv ../package headwatch-9-x86_64.tar.gz; sha256sum *.gz >SHA256SUMS"
+         tree=$(ls); tar -c $tree | gzip -1 >$tree.tar.gz; rm -r $tree; sha256sum *.gz >SHA256SUMS"
     ));
     format!("--source /run/{name}")
 }
 
-pub fn refusals() {
-    // The service needs the same protection from real AWS as everything else in the lab.
+/// The service needs the same protection from real AWS as everything else in the lab.
+fn point_the_service_at_the_emulator() {
     let environment = aws_environment(&emulator().endpoint)
         .map(|(name, value)| format!("Environment={name}={value}\n"))
         .concat();
     sh("mkdir -p /etc/systemd/system/headwatch.service.d");
     fs::write("/etc/systemd/system/headwatch.service.d/lab.conf", format!("[Service]\n{environment}"))
         .unwrap();
+}
 
+pub fn refusals() {
+    point_the_service_at_the_emulator();
     cfnconfig("ComputeFleet", "NONE");
     install(&format!("--source {DIST} --strict"), &["not a head node"]);
     cfnconfig("HeadNode", "NONE");
@@ -92,7 +130,10 @@ pub fn from_s3_and_into_a_storm() {
         scontrol update nodename=n1 reason='Scheduler health check failed'");
     let topic = aws.subscriber("installed").topic;
     install(
-        &format!("--source s3://bucket/release --topic-arn {topic} --max-threads 64 --apply"),
+        &format!(
+            "--source s3://bucket/release --topic-arn {topic} --max-threads 64 --apply \
+                  --cluster demo --region us-east-1 --strict"
+        ),
         &["is running", "Put dashboard", "a metric was accepted"],
     );
 
@@ -121,32 +162,58 @@ pub fn from_s3_and_into_a_storm() {
     let as_nobody = |command: &str| sh(&format!("setpriv --reuid nobody headwatch {command} 2>&1 || true"));
     assert_says(as_nobody("status"), &["The daemon (pid"]);
     assert_says(as_nobody("pause"), &["only root"]);
-    let rating =
-        sh("systemd-analyze security --no-pager --threshold=30 headwatch | tail -n 1; exit ${PIPESTATUS[0]}");
-    println!("{rating}");
+    assert_exposure();
 }
 
 pub fn upgrades() {
-    install(&format!("--source {DIST} --watch-only"), &["is running"]);
+    install(
+        &format!("--source {DIST} --watch-only --unset max-threads --expect other"),
+        &["is running", "PROBLEM: the alarms and the topic are for other, but this cluster is demo"],
+    );
+    let config = fs::read_to_string(CONFIG).unwrap();
+    assert!(config.contains(":installed") && !config.contains("max_threads"), "{config}");
     assert_eq!(Status::of("/").0["mode"], "dry-run");
     let before = pid();
     let web = Web::serving(DIST);
     cfnconfig("HeadNode", &web.proxy);
-    install(&format!("--source {SITE} --watch-only"), &["already up to date"]);
+    install(
+        &format!("--source {SITE} --region eu-west-1"),
+        &[
+            "--watch-only",
+            "already up to date",
+            "PROBLEM: the topic is in eu-west-1, but this cluster is in us-east-1",
+        ],
+    );
     cfnconfig("HeadNode", "NONE");
     assert_eq!(pid(), before);
 
     sh(&format!("echo '# mine' >>{CONFIG}"));
     let recordings = sh("ls /var/lib/headwatch/recordings");
-    install(&variant("newer", "echo >>usr/bin/headwatch"), &["keeping your edited", "is running"]);
+    let later_build = "sed -i 's/ / 9/' usr/share/headwatch/release";
+    install(
+        &variant("newer", &format!("{later_build}; echo >>usr/bin/headwatch")),
+        &["keeping your edited", "is running"],
+    );
     assert_ne!(pid(), before);
     assert_says(fs::read_to_string(CONFIG).unwrap(), &["# mine", "watch_only = true"]);
     assert_says(sh("ls /var/lib/headwatch/recordings"), &[&recordings]);
 
     let good = sh("sha256sum /usr/bin/headwatch");
-    install(&variant("broken", "cp /bin/false usr/bin/headwatch"), &["the old one is back"]);
+    // As the cluster's next update would.
+    install(&format!("--source {DIST}"), &["is older than the installed", "exiting 0"]);
+    // This one spoils the state before it dies.
+    sh("headwatch pause");
+    wait_until("the pause to be stored", 30, || sh("cat /var/lib/headwatch/state.json").contains("until"));
+    let spoil = "printf '#!/bin/sh\\necho x | tee /var/lib/headwatch/state.json /run/headwatch/state.json; exit 1\\n'";
+    let broken = variant("broken", &format!("{spoil} >usr/bin/headwatch"));
+    install(&format!("{broken} --allow-downgrade"), &["the old one is back"]);
     assert_eq!(sh("sha256sum /usr/bin/headwatch"), good);
     assert!(pid().is_some());
+    assert_says(
+        sh("ls /var/lib/headwatch | grep -c unreadable || true; cat /var/lib/headwatch/state.json"),
+        &["0\n", "\"paused\":{"],
+    );
+    sh("headwatch resume");
 }
 
 pub fn comes_back() {
@@ -173,20 +240,82 @@ pub fn reboot_and_uninstall() {
     sleep(3);
     assert!(Status::of("/").0["before_reboot"].is_null(), "that was a clean reboot");
     assert_eq!(emulator().alarms("headwatch/demo/").len(), 6);
-    install("--uninstall", &["removed"]);
-    assert_eq!((pid(), emulator().alarms("headwatch/demo/").len()), (None, 0));
-    assert_eq!(
-        sh(
-            "find /etc /usr/bin /usr/share/{doc,man,*-completion,zsh,fish} /var/lib /run -iname '*headwatch*' ! -name '*.service.d'"
-        ),
-        ""
+    cluster_config(None);
+    let said = uninstall();
+    assert!(said.contains("removed") && !said.contains("WARNING"), "{said}");
+    assert_eq!(emulator().alarms("headwatch/demo/").len(), 0);
+}
+
+/// The first release's own installer and unit, around today's binary, which saves building the old one.
+pub fn from_the_first_installer() {
+    let script = format!(
+        "rm -r usr/sbin usr/share/headwatch usr/lib/systemd/system-generators
+         cp {RELEASED}/package/headwatch.service usr/lib/systemd/system; echo >>usr/bin/headwatch"
     );
+    upgrade_from(&format!("{RELEASED}/package/install.sh"), &variant("first", &script), || {});
+}
+
+pub fn from_the_first_binary() {
+    upgrade_from(&format!("{RELEASED}/dist/install.sh"), &format!("--source {RELEASED}/dist"), || {
+        sh("systemctl start headwatch");
+        wait_until("the old daemon's pause", 60, || {
+            Status::if_running("/").is_some_and(|it| it.0["mode"] == "paused")
+        });
+    });
+}
+
+/// `meanwhile` runs once the old release's state is in place, with its daemon stopped.
+fn upgrade_from(old_installer: &str, old_source: &str, meanwhile: fn()) {
+    point_the_service_at_the_emulator();
+    cfnconfig("HeadNode", "NONE");
+    cluster_config(Some("--source, s3://bucket/headwatch/1-0"));
+    let topic = emulator().subscriber("first").topic;
+    let options = format!("--topic-arn {topic} --max-threads 64 --cluster first --no-cloudwatch");
+    let (code, said) = run(old_installer, &format!("{old_source} {options} --strict"));
+    assert_eq!(code, 0, "{said}");
+    sh(&format!(
+        "systemctl stop headwatch; cd /var/lib/headwatch; rm -rf ./* /run/headwatch/state.json
+         cp -r {RELEASED}/kernel-messages/{{state.json,spool,recordings}} ."
+    ));
+    meanwhile();
+    let settings = || sh(&format!("grep -v '^#' {CONFIG}"));
+    let before = settings();
+
+    install(
+        &format!("--source {DIST} --strict"),
+        &[&options, "is running", "will put back the release in its config", "calls this cluster first"],
+    );
+    assert_eq!(settings(), before);
+    sh(&format!("tar -xzOf {DIST}/*-x86_64.tar.gz --wildcards '*/bin/headwatch' | cmp /usr/bin/headwatch"));
+    assert_eq!(sh("find /var/lib/headwatch -name '*.unreadable'"), "");
+    assert_eq!(Status::of("/").0["mode"], "paused");
+    assert_says(sh("headwatch replay /var/lib/headwatch || [ $? = 1 ]"), &["disk-error"]);
+    assert_exposure();
+
+    let upgraded = pid();
+    let (code, said) = installer(&format!("{old_source} --watch-only --strict"));
+    assert_says(said, &["build 0 is older than the installed", "nothing was changed"]);
+    assert_eq!((code, pid(), settings()), (1, upgraded, before));
+    assert_says(uninstall(), &["removed", "the next update will install it again"]);
 }
 
 pub fn debian_package() {
     sh(&format!("cd /; dpkg -i {DIST}/*_amd64.deb"));
     wait_for("the packaged daemon", 60, pid);
     install(&format!("--source {DIST}"), &["belongs to a .deb"]);
+    restart_with_a_dead_home();
     sh("dpkg --purge headwatch");
     assert_eq!(pid(), None);
+}
+
+/// As under `SharedStorageType: Efs`, when EFS stops answering.
+fn restart_with_a_dead_home() {
+    sh("mkdir -p /srv/efs; mount -t tmpfs efs /srv/efs; echo >/etc/exports; exportfs -ra
+        exportfs -o rw,insecure,no_root_squash,fsid=0 127.0.0.1:/srv/efs
+        mount -t nfs4 -o hard,noac 127.0.0.1:/ /home; systemctl daemon-reload; systemctl stop nfs-server
+        ! timeout --signal KILL 2 stat /home");
+    let before = pid();
+    sh("timeout 40 systemctl restart headwatch");
+    assert_ne!(wait_for("the new daemon", 30, pid), before.unwrap());
+    sh("systemctl start nfs-server; umount --lazy /home");
 }

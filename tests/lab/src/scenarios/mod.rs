@@ -10,6 +10,7 @@ mod exports;
 mod fault_matrix;
 mod fleet;
 mod host_faults;
+mod iam;
 mod install;
 mod kernel_limits;
 mod latency;
@@ -18,6 +19,7 @@ mod outages;
 mod overhead;
 mod pages;
 mod prometheus;
+mod publish;
 mod rules;
 mod saturation;
 mod slurm;
@@ -151,6 +153,7 @@ const INSTALL: &[Scenario] = scenarios![
     install::comes_back,
     causes::journal_is_followed_and_cannot_be_forged,
     install::reboot_and_uninstall,
+    install::from_the_first_installer,
     install::debian_package,
 ];
 const EACH_FAULT: &[Scenario] = scenarios![
@@ -175,9 +178,16 @@ const HOST: &[Scenario] = scenarios![
     soak::a_million_ticks,
     cloud::apply_and_destroy_touch_only_their_own,
     cloud::templates_pass_cfn_lint_and_deploy,
-    cloud::published_yaml_fits_parallelcluster,
+    iam::the_topic_admits_only_its_own_alarms_and_head,
+    iam::the_head_may_write_only_its_own_data,
     artifacts::packages_are_whole,
     artifacts::hostile_input_under_a_memory_cap,
+];
+const PUBLISH: &[Scenario] = scenarios![
+    publish::a_plain_cluster_from_creation_to_removal,
+    publish::a_site_keeps_its_own_hooks_and_stack,
+    publish::a_role_of_the_sites_own_gets_a_policy,
+    publish::an_upgrade_keeps_what_the_first_release_published,
 ];
 const BUILDS: &[Scenario] =
     scenarios![artifacts::aarch64_runs_under_emulation, artifacts::cargo_install_from_git];
@@ -220,6 +230,8 @@ pub const SUITES: &[Suite] = &[
     suite("alerts", When::Always, Machine::Sandboxes, alerts::SCENARIOS),
     suite("prometheus", When::Always, Machine::Sandboxes, prometheus::SCENARIOS),
     suite("host", When::Always, Machine::Host, HOST),
+    suite("publish", When::Always, Machine::Host, PUBLISH),
+    suite("upgrade-6.1", When::Full, Machine::Systemd("6.1"), scenarios![install::from_the_first_binary]),
     suite("builds", When::Full, Machine::Host, BUILDS),
     suite(
         "demo",
