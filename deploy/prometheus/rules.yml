@@ -4,7 +4,7 @@ groups:
   - name: headwatch
     rules:
       - alert: HeadwatchCriticalFinding
-        expr: headwatch_finding{severity="critical"} > 0
+        expr: headwatch_finding{severity="critical",silenced!="true"} > 0
         labels:
           severity: critical
         annotations:
@@ -12,7 +12,7 @@ groups:
           description: Run `headwatch status` on the head node, for the cause and the fix.
 
       - alert: HeadwatchWarningFinding
-        expr: headwatch_finding{severity="warning"} > 0
+        expr: headwatch_finding{severity="warning",silenced!="true"} > 0
         for: 5m
         labels:
           severity: warning

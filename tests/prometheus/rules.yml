@@ -1,12 +1,14 @@
 # For `promtool test rules`. Each series has one value a minute.
 rule_files: [../../deploy/prometheus/rules.yml]
 tests:
-  - name: a critical finding fires at once, a warning only if it lasts, and a notice never
+  - name: a critical finding fires at once, a warning only if it lasts, and a notice or a silenced one never
     interval: 1m
     input_series:
       - { series: 'up{job="headwatch",instance="a"}', values: 1x20 }
       - { series: 'headwatch_samples_total{job="headwatch",instance="a"}', values: 0+60x20 }
       - { series: 'headwatch_finding{kind="nfsd-stalled",severity="critical"}', values: _ 1 stale }
+      - { series: 'headwatch_finding{kind="disk-error",severity="critical",silenced="true"}', values: 1x20 }
+      - { series: 'headwatch_finding{kind="task-hung",severity="warning",silenced="true"}', values: 1x20 }
       - { series: 'headwatch_finding{kind="nfsd-slow",severity="warning"}', values: 1x20 }
       - { series: 'headwatch_finding{kind="cpu-steal",severity="warning"}', values: 1 1 1 stale }
       - { series: 'headwatch_finding{kind="nfsd-connection-limit",severity="info"}', values: 1x20 }

@@ -139,7 +139,11 @@ impl Page<'_> {
         self.family("findings", "Open findings of each severity.", MetricType::Gauge, by_severity)?;
         let mut by_kind = BTreeMap::<Labels, f64>::new();
         for finding in &report.findings {
-            let labels = vec![("kind", finding.kind.to_string()), ("severity", finding.severity.to_string())];
+            let labels = vec![
+                ("kind", finding.kind.to_string()),
+                ("severity", finding.severity.to_string()),
+                ("silenced", finding.silenced.to_string()),
+            ];
             *by_kind.entry(labels).or_default() += 1.0;
         }
         self.family("finding", "Open findings of this kind.", MetricType::Gauge, by_kind)

@@ -10,7 +10,7 @@ use super::{binary, repository};
 const MODULES: &str =
     "virtio_pci virtio_blk virtio_net crc32c_generic ext4 xfs nfsd nfsv3 nfsv4 dm-delay brd tcp_diag";
 const PACKAGES: &str = "systemd systemd-sysv dbus nfs-kernel-server dmsetup lvm2 e2fsprogs xfsprogs iproute2 procps curl openssl awscli \
-                        slurmctld slurmd slurm-client munge prometheus-node-exporter collectd-core";
+                        slurmctld slurmd slurm-client munge prometheus prometheus-node-exporter collectd-core";
 
 pub fn cache() -> PathBuf {
     repository().join("target/lab")
@@ -47,7 +47,7 @@ fn root_script() -> String {
         echo head >hostname
         printf '127.0.0.1 localhost head\n' >hosts
         : >resolv.conf
-        for unit in slurmctld slurmd munge prometheus-node-exporter collectd lvm2-monitor e2scrub_reap getty@tty1 serial-getty@ttyS0; do
+        for unit in slurmctld slurmd munge prometheus prometheus-node-exporter collectd lvm2-monitor e2scrub_reap getty@tty1 serial-getty@ttyS0; do
             ln -sf /dev/null "systemd/system/$unit.service"
         done
         rm -rf systemd/system/timers.target.wants

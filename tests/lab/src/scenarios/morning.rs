@@ -7,9 +7,8 @@ use headwatch_lab::{assert_says, sh};
 use super::Scenario;
 use crate::host::{binary, repository};
 
-pub const ON_HOST: &[Scenario] =
+pub const SCENARIOS: &[Scenario] =
     &[("report_in_a_browser", report_in_a_browser), ("persist_reaches_rpc_nfsd", persist_reaches_rpc_nfsd)];
-pub const IN_GUEST: &[Scenario] = &[];
 
 const NIGHT: &str = "--since 2026-12-25 tests/{recordings/v1,released/7e31f2e/frozen-disk,recordings/v2}";
 /// Shows the report in a frame as narrow as a telephone, and notes what Chromium made of it.

@@ -40,7 +40,8 @@ fn page(figures: &Value, findings: &[Finding], micros: &[u32]) -> String {
 
 fn full_page() -> String {
     let full = |cause| Finding::new(Kind::FILESYSTEM_FULL, Severity::Critical, "full").cause(cause);
-    page(&figures(1), &[full("/a"), full("/b")], &[100, 101, 70_000_000])
+    let known = Finding { silenced: true, ..full("/c") };
+    page(&figures(1), &[full("/a"), full("/b"), known], &[100, 101, 70_000_000])
 }
 
 #[test]
@@ -61,7 +62,8 @@ fn times_are_in_seconds_and_findings_of_one_kind_share_a_series() {
             "_bucket{le=\"0.0001\"} 1\n",
             "_bucket{le=\"60\"} 2\n",
             "_bucket{le=\"+Inf\"} 3\n",
-            "headwatch_finding{kind=\"filesystem-full\",severity=\"critical\"} 2.0\n",
+            "headwatch_finding{kind=\"filesystem-full\",severity=\"critical\",silenced=\"false\"} 2.0\n",
+            "headwatch_finding{kind=\"filesystem-full\",severity=\"critical\",silenced=\"true\"} 1.0\n",
         ],
     );
 }
