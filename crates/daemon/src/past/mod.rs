@@ -35,7 +35,7 @@ const BETWEEN_SAVES: Duration = Duration::from_secs(5);
 /// An open incident is saved this often, so that a power cut leaves it about as long as it was.
 pub const OPEN_IS_SAVED_EVERY: Duration = Duration::from_secs(60);
 
-/// Its fields are fields of `status --json`.
+/// Its fields are fields of `status --json`. They hold no evidence and no file names, so anyone may see them.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Past {
@@ -48,9 +48,6 @@ impl Past {
         let newest = history.incidents().into_iter().rev().take(INCIDENTS_IN_STATUS);
         Self { recent_incidents: newest.map(Outline::from).collect() }
     }
-
-    /// An outline has no evidence and no file names, so there is nothing to withhold.
-    pub fn withhold_private_lines(&mut self) {}
 }
 
 /// The control loop calls these, so none may wait.

@@ -78,7 +78,6 @@ async fn answer(
         Arc::make_mut(status).top = None;
     }
     if let Some(status) = status.as_mut().filter(|_| !trusted).map(Arc::make_mut) {
-        status.past.withhold_private_lines();
         let earlier = status.before_reboot.iter_mut().flat_map(|before| &mut before.findings);
         status
             .report

@@ -304,8 +304,11 @@ pub fn debian_package() {
     wait_for("the packaged daemon", 60, pid);
     install(&format!("--source {DIST}"), &["belongs to a .deb"]);
     restart_with_a_dead_home();
-    sh("dpkg --purge headwatch");
+    sh("echo 13 >/proc/fs/nfsd/pool_threads; headwatch persist; dpkg --purge headwatch");
     assert_eq!(pid(), None);
+    // With the daemon gone, only the file can have set this.
+    sh("systemctl restart nfs-server");
+    assert_eq!(nfsd::threads(), 13);
 }
 
 /// As under `SharedStorageType: Efs`, when EFS stops answering.
