@@ -33,6 +33,7 @@ pub struct Sources {
     /// Shared with the actuator, so that nfsd never has two calls of ours waiting.
     pub nfsd_helper: Arc<Mutex<Helper>>,
     pub tracing: Arc<latency::Exchange>,
+    purpose: Purpose,
     saving_arrays: Progress,
     kernel_release: String,
     nfsd: Probe<NfsdCounters>,
@@ -127,6 +128,7 @@ impl Sources {
             }),
             nfsd_helper,
             tracing,
+            purpose,
             saving_arrays,
         }
     }
@@ -140,14 +142,23 @@ impl Sources {
     pub fn sample(&mut self, settings: &Arc<Settings>) -> Tick {
         let deadline = Instant::now() + PATIENCE;
         macro_rules! sample {
-            ($($source:ident),*) => {{
+            ($($source:ident),*; $($costly:ident),*) => {{
+                // Their first readings take much CPU, which a daemon that starts in a storm needs for its raise.
+                let holds_back = self.purpose == Purpose::Watch && self.controls.is_pending();
                 self.controls.ask(settings);
                 $(self.$source.ask(settings);)*
+                if !holds_back {
+                    $(self.$costly.ask(settings);)*
+                }
                 let controls = self.controls.collect(deadline);
+                if holds_back && !matches!(controls, Reading::Pending) {
+                    $(self.$costly.ask(settings);)*
+                }
                 Tick {
                     limits: controls.clone().and_then(|(limits, _)| limits),
                     pools: controls.and_then(|(_, pools)| pools),
                     $($source: self.$source.collect(deadline),)*
+                    $($costly: self.$costly.collect(deadline),)*
                     now: uptime(),
                     wall: Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default(),
                     kernel_release: self.kernel_release.clone(),
@@ -156,21 +167,8 @@ impl Sources {
             }};
         }
         sample!(
-            nfsd,
-            sockets,
-            kernel_log,
-            logs,
-            threads,
-            v4_clients,
-            latency,
-            system,
-            storage,
-            exports,
-            filesystems,
-            ena,
-            ebs,
-            slurm,
-            parallelcluster
+            nfsd, sockets, threads, v4_clients, system, storage, exports, ena, ebs, parallelcluster;
+            kernel_log, logs, latency, filesystems, slurm
         )
     }
 }

@@ -91,6 +91,11 @@ impl<T: Clone + Send + 'static> Probe<T> {
         Self { lossless: true, ..self }
     }
 
+    /// Whether it has yet to answer for the first time.
+    pub fn is_pending(&self) -> bool {
+        matches!(self.latest, Reading::Pending)
+    }
+
     pub fn ask(&mut self, settings: &Arc<Settings>) {
         let now = Instant::now();
         let late_answer = self.asked.is_some() && self.receive(Duration::ZERO);
