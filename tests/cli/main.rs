@@ -12,6 +12,7 @@ mod prometheus;
 mod recordings;
 mod released;
 mod report;
+mod runbook;
 mod silence;
 mod slurm;
 mod template;

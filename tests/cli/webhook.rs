@@ -78,7 +78,10 @@ fn a_webhook_that_hangs_or_answers_429_or_500_loses_nothing_and_keeps_its_secret
     hook.fail(Fault::None);
     daemon.wait_until_resolved("sink-failing", 90);
     let [alert, recovery] = &hook.expect(KIND, &["alert", "recovered"])[..] else { unreachable!() };
-    assert_says(&alert["text"], &["*c: CRITICAL cpu-lockup*", "Proof: ", "Do: "]);
+    assert_says(
+        &alert["text"],
+        &["*c: CRITICAL cpu-lockup*", "Proof: ", "Do: ", "`headwatch runbook cpu-lockup`"],
+    );
     assert_says(&alert["findings"][0], &[r#""kind":"cpu-lockup""#, r#""severity":"critical""#]);
     assert_says(&recovery["text"], &["*c: recovered from cpu-lockup*"]);
     assert_eq!(recovery["findings"], Value::Array(Vec::new()));

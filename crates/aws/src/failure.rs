@@ -1,9 +1,6 @@
-//! Turns the SDK's errors into a cause and the setting or right that cures it.
+//! Why a call to AWS failed, and the setting or right that cures it.
 
-use std::error::Error;
-
-use aws_sdk_cloudwatch::error::{ProvideErrorMetadata, SdkError};
-
+pub(crate) const REBUILD: &str = "Build it without --no-default-features, or take AWS out of the config.";
 const WRONG_CLOCK: &str =
     "This machine's clock is wrong: check `chronyc tracking`, and set it with `chronyc makestep`.";
 
@@ -25,6 +22,8 @@ pub enum Trouble {
     Key,
     Throttled,
     Unreachable,
+    /// This build has no SDK.
+    NotBuilt,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -37,22 +36,6 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub(crate) fn of<E, R>(action: &'static str) -> impl FnOnce(SdkError<E, R>) -> Self
-    where
-        SdkError<E, R>: Error + ProvideErrorMetadata,
-    {
-        move |error| {
-            let detail = match error.code() {
-                Some(code) => format!("{code}: {}", error.message().unwrap_or("no message")),
-                None => {
-                    let chain = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-                    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-                }
-            };
-            Self { trouble: classify(error.code(), &detail), action, detail }
-        }
-    }
-
     pub fn fix(&self) -> String {
         let action = self.action;
         match self.trouble {
@@ -69,6 +52,7 @@ impl Failure {
                 "Events arrive, but the log group keeps them for ever until this call succeeds. If it is denied, allow \
                  {action} for this machine's IAM role."
             ),
+            Trouble::NotBuilt => REBUILD.into(),
             Trouble::NoRegion => "Set region under [aws] in headwatch.toml, or AWS_REGION.".into(),
             Trouble::NotFound | Trouble::Invalid if action.starts_with("sns:") => {
                 "Check topic_arn under [alerts] in headwatch.toml, and that the topic exists.".into()
@@ -81,39 +65,5 @@ impl Failure {
                                      route = \"logs\" under [cloudwatch]."
                 .into(),
         }
-    }
-}
-
-fn classify(code: Option<&str>, detail: &str) -> Trouble {
-    let says = |words: &[&str]| words.iter().any(|word| detail.contains(word));
-    let Some(code) = code else {
-        return if says(&["credential", "identity"]) { Trouble::Credentials } else { Trouble::Unreachable };
-    };
-    let is = |starts: &[&str]| starts.iter().any(|start| code.starts_with(start));
-    match () {
-        () if is(&["RequestTimeTooSkewed", "RequestExpired"])
-            || says(&["Signature expired", "not yet current"]) =>
-        {
-            Trouble::Clock
-        }
-        () if is(&["AccessDenied", "AuthorizationError"]) => Trouble::Denied,
-        () if is(&[
-            "ExpiredToken",
-            "InvalidClientTokenId",
-            "UnrecognizedClient",
-            "InvalidSignature",
-            "SignatureDoesNot",
-        ]) =>
-        {
-            Trouble::Credentials
-        }
-        () if is(&["ResourceNotFound", "NotFound", "DashboardNotFound"]) => Trouble::NotFound,
-        () if is(&["ResourceAlreadyExists"]) => Trouble::AlreadyExists,
-        () if is(&["InvalidParameter", "MissingParameter", "MissingRequiredParameter", "Validation"]) => {
-            Trouble::Invalid
-        }
-        () if is(&["Throttl", "TooManyRequests", "KMSThrottl"]) => Trouble::Throttled,
-        () if is(&["KMS"]) => Trouble::Key,
-        () => Trouble::Unreachable,
     }
 }

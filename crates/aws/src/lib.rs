@@ -1,15 +1,29 @@
-//! Everything that talks to AWS. No SDK type appears in this crate's interface.
+//! Everything that talks to AWS. No SDK type appears in this crate's interface, so it also builds without the SDK.
 
-mod client;
 pub mod delivery;
 mod failure;
 mod log_format;
-mod log_group;
+#[cfg(not(feature = "sdk"))]
+mod no_sdk;
+#[cfg_attr(not(feature = "sdk"), allow(dead_code, unused_imports))]
 pub mod plan;
-mod probe;
-mod provision;
-mod sns_format;
+#[cfg(feature = "sdk")]
+mod sdk;
 
-pub use client::Aws;
 pub use failure::{Failure, Trouble};
-pub use log_group::LogEvent;
+pub use log_format::LogEvent;
+#[cfg(not(feature = "sdk"))]
+pub use no_sdk::Aws;
+#[cfg(feature = "sdk")]
+pub use sdk::Aws;
+
+/// Says so if the settings need the SDK, and this build lacks it.
+pub fn ensure_supported(settings: &headwatch_model::Settings) -> Result<(), String> {
+    let setting = match () {
+        () if cfg!(feature = "sdk") => return Ok(()),
+        () if settings.cloudwatch.enabled => "enabled under [cloudwatch]",
+        () if settings.sends_alerts() => "topic_arn under [alerts]",
+        () => return Ok(()),
+    };
+    Err(format!("{setting} needs AWS, but this headwatch was built without it. {}", failure::REBUILD))
+}

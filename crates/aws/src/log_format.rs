@@ -4,9 +4,14 @@ use headwatch_engine::metrics::{Batch, DIMENSION, Datum};
 use headwatch_model::Settings;
 use headwatch_model::report::Event;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::LogEvent;
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogEvent {
+    pub time: Timestamp,
+    pub message: String,
+}
 
 /// The embedded metric format's limit for one metric.
 const MOST_VALUES: u32 = 100;

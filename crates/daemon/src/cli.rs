@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use headwatch_host::Root;
+use headwatch_model::Kind;
 
 use crate::command::{aws, history, persist, replay, report, silence};
 
@@ -44,7 +45,7 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
-    /// Show the findings, the figures, and the health of each source and sink
+    /// Show the findings, the figures, and the health of what headwatch reads and writes
     Status {
         /// Print one JSON object
         #[arg(long)]
@@ -91,6 +92,12 @@ pub enum Command {
         #[arg(value_name = "JOB|NODE")]
         subject: headwatch_why::Subject,
     },
+    /// Say what a kind of finding means, how it is detected, and what to do
+    Runbook {
+        /// The kind that an alert or `status` names, such as nfsd-stalled [default: list them]
+        #[arg(value_parser = kind)]
+        kind: Option<Kind>,
+    },
     /// List the log signatures, after checking each against its own samples
     Signatures {
         /// Print one JSON object
@@ -116,7 +123,7 @@ pub enum Command {
     /// The daemon's child, which makes the calls that can hang unkillably
     #[command(hide = true)]
     Helper,
-    /// Write the man pages and shell completions into a folder, for the packages
+    /// Write the man pages, the runbook and the shell completions into a folder, for the packages
     #[command(hide = true)]
     Manual { folder: PathBuf },
 }
@@ -125,4 +132,8 @@ pub fn span(text: &str) -> Result<Duration, &'static str> {
     let allowed = Duration::from_secs(1)..=Duration::from_secs(366 * 86_400);
     let span = humantime::parse_duration(&text.to_lowercase()).ok().filter(|span| allowed.contains(span));
     span.ok_or("expected a duration from 1s to a year, such as 90s, 30m or 2h")
+}
+
+pub fn kind(text: &str) -> Result<Kind, String> {
+    text.trim().to_lowercase().replace('_', "-").try_into()
 }

@@ -84,6 +84,13 @@ pub fn load_unnamed(args: &GlobalArgs) -> Result<Settings> {
     Ok(settings)
 }
 
+/// For the daemon, which must not seem to send what it cannot.
+pub fn load_supported(args: &GlobalArgs) -> Result<Settings> {
+    let settings = load(args)?;
+    headwatch_aws::ensure_supported(&settings).map_err(|why| anyhow!("{}: {why}", path(args).display()))?;
+    Ok(settings)
+}
+
 /// A relative path starts beside the config file.
 fn webhook_file(args: &GlobalArgs, settings: &Settings) -> Option<PathBuf> {
     Some(std::path::absolute(path(args)).ok()?.parent()?.join(settings.alerts.webhook_url_file.get()?))

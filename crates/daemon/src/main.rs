@@ -48,6 +48,7 @@ fn main() -> ExitCode {
         Command::Check { test_alert } => command::check::run(&args, test_alert),
         Command::Explain { json, files } => command::explain::run(&args, json, &files),
         Command::Signatures { json, folder } => command::signatures::run(&args, json, folder),
+        Command::Runbook { kind } => command::runbook::run(&args, kind),
         Command::Why { json, subject } => command::why::run(&args, json, &subject),
         Command::Replay(options) => command::replay::run(&args, &options),
         Command::History(options) => command::history::run(&args, &options),

@@ -160,6 +160,10 @@ impl Signature {
         self.regexes.get_or_init(|| self.sources.iter().filter_map(|source| compile(source).ok()).collect())
     }
 
+    pub fn literals(&self) -> &[String] {
+        &self.literals
+    }
+
     pub fn needs_a_headline(&self) -> bool {
         !self.follows.is_empty()
     }

@@ -10,6 +10,7 @@ pub mod pause;
 pub mod persist;
 pub mod replay;
 pub mod report;
+pub mod runbook;
 pub mod signatures;
 pub mod silence;
 pub mod status;

@@ -1,21 +1,19 @@
 //! `headwatch silence`: stops the pages for a problem that is known.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::ArgGroup;
 use headwatch_model::silence::{MOST_SILENCES, Order, Target};
 use headwatch_model::{Finding, Kind, Report, text};
-use headwatch_worker as worker;
 
+use super::runbook;
+use crate::Exit;
 use crate::cli::{self, GlobalArgs};
 use crate::protocol::{self, Request};
 use crate::view::{self, silences};
-use crate::{Exit, config};
 
 const ANSWER_LIMIT: Duration = Duration::from_millis(4500);
-const CATALOGUE_LIMIT: Duration = Duration::from_secs(5);
 /// Even with every character escaped, it fits the socket's largest request.
 const LONGEST_SUBJECT: usize = 400;
 
@@ -23,7 +21,7 @@ const LONGEST_SUBJECT: usize = 400;
 #[command(group(ArgGroup::new("what").required(true).args(["duration", "list", "clear"])))]
 pub struct Options {
     /// The kind of finding, as `status` names it, such as slurm-unreachable
-    #[arg(value_parser = kind)]
+    #[arg(value_parser = cli::kind)]
     kind: Option<Kind>,
     /// Only this subject: a path, a device, a node, or a list such as 'n[1-4]' [default: all]
     #[arg(value_parser = subject)]
@@ -37,10 +35,6 @@ pub struct Options {
     /// End every silence, or only those of KIND and SUBJECT
     #[arg(long)]
     clear: bool,
-}
-
-fn kind(text: &str) -> Result<Kind, String> {
-    text.trim().to_lowercase().replace('_', "-").try_into()
 }
 
 fn subject(text: &str) -> Result<String, String> {
@@ -110,24 +104,6 @@ fn ensure_known(args: &GlobalArgs, kind: Kind) -> Result<()> {
     if Kind::BUILT_IN.contains(&kind) {
         return Ok(());
     }
-    let folder = config::site_signatures(args);
     // On a hung disk the kind gets the benefit of the doubt.
-    let Some((catalogue, _)) = worker::within(CATALOGUE_LIMIT, move || headwatch_logs::site::load(&folder))
-    else {
-        return Ok(());
-    };
-    let signed = catalogue.signatures().iter().filter_map(|signature| signature.meaning.kind);
-    let known: BTreeSet<Kind> = signed.chain(Kind::BUILT_IN.iter().copied()).collect();
-    if known.contains(&kind) {
-        return Ok(());
-    }
-    let shared = |other: &Kind| {
-        kind.as_str().split('-').filter(|word| other.as_str().contains(word)).map(str::len).sum()
-    };
-    let most: usize = known.iter().map(shared).max().unwrap_or_default();
-    let alike =
-        Vec::from_iter(known.iter().filter(|other| most > 0 && shared(other) == most).map(Kind::as_str));
-    let hint =
-        if alike.is_empty() { String::new() } else { format!(" Similar kinds: {}.", text::some_of(&alike)) };
-    bail!("no finding has the kind {kind}.{hint} `headwatch status` shows the kind of each open finding.")
+    runbook::site_catalogue(args).map_or(Ok(()), |catalogue| runbook::ensure_known(kind, &catalogue))
 }

@@ -32,7 +32,7 @@ const FLUSH_LIMIT: Duration = Duration::from_secs(3);
 pub fn run(args: &GlobalArgs, dry_run: bool) -> Result<Exit> {
     memory::use_small_pages();
     memory::lock_code();
-    let settings = config::load(args)?;
+    let settings = config::load_supported(args)?;
     let root = args.root();
     let directory = RuntimeDir::own(&root);
     let lock = directory.lock("daemon").with_context(|| directory.0.display().to_string())?;

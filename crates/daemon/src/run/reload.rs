@@ -41,7 +41,7 @@ pub fn watch(mut args: GlobalArgs, initial: Settings, control: SyncSender<Messag
             }
             let _ = triggers.recv_timeout(POLL);
             std::thread::sleep(SETTLE);
-            let loaded = config::load(&args).map(Box::new).map_err(|error| format!("{error:#}"));
+            let loaded = config::load_supported(&args).map(Box::new).map_err(|error| format!("{error:#}"));
             if loaded == last {
                 continue;
             }

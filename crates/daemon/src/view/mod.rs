@@ -9,6 +9,7 @@ pub mod machine;
 pub mod page;
 mod plot;
 pub mod redact;
+pub mod runbook;
 pub mod silences;
 mod sparklines;
 pub mod status;

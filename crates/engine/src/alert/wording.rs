@@ -75,6 +75,7 @@ pub(super) fn alert(finding: &Finding, incident: &Incident, report: &Report, set
     lines.push(String::new());
     lines.extend(cause.map(|cause| format!("First: {}", cause.fix)));
     lines.push(format!("Do: {}", finding.fix));
+    lines.push(format!("More: On the head node, run `headwatch runbook {}`.", finding.kind));
     let lines: Vec<String> = lines.iter().map(|line| text::clipped(line, LONGEST_LINE)).collect();
     let told = cause.filter(|cause| !cause.is_forgeable).into_iter().chain([finding]).chain(symptoms);
     Alert {

@@ -20,7 +20,7 @@ use crate::{Exit, config};
 type Verdict = std::result::Result<String, String>;
 
 pub fn run(args: &GlobalArgs, send_test_alert: bool) -> Result<Exit> {
-    let settings = Arc::new(config::load(args)?);
+    let settings = Arc::new(config::load_supported(args)?);
     ensure!(
         !send_test_alert || delivery::has_a_path(&settings),
         "--test-alert needs topic_arn or webhook_url under [alerts]"

@@ -17,7 +17,8 @@ use headwatch_engine::metrics::{Batch, DIMENSION};
 use headwatch_model::Settings;
 use headwatch_webhook::proxy;
 
-use crate::{Failure, Trouble, sns_format};
+use super::sns_format;
+use crate::{Failure, Trouble};
 
 /// Credentials come from these addresses, which no proxy can reach.
 const NEVER_PROXIED: &str = "169.254.169.254,169.254.170.2,fd00:ec2::254";

@@ -5,22 +5,14 @@
 
 use aws_sdk_cloudwatchlogs::types::InputLogEvent;
 use headwatch_model::Settings;
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use crate::plan::log_group;
-use crate::{Aws, Failure, Trouble};
+use crate::{Aws, Failure, LogEvent, Trouble};
 
 const STREAM: &str = "head";
 /// Takes the events meanwhile. On the Logs route they include the heartbeat, which cannot wait.
 const STOPGAP_STREAM: &str = "head-before-retention";
 const RETENTION_DAYS: i32 = 90;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LogEvent {
-    pub time: Timestamp,
-    pub message: String,
-}
 
 impl Aws {
     /// After a failure of the sort `Trouble::NoRetention`, the events have been taken.

@@ -1,0 +1,74 @@
+//! What each kind of finding means, how it is detected, and what to do, as Markdown.
+//!
+//! The detectors' entries are the manual's own, so the two cannot differ. The rest is made from the catalogue.
+
+use std::collections::BTreeSet;
+
+use headwatch_model::Kind;
+use headwatch_model::text::{self, printable};
+use headwatch_signatures::{Catalogue, Signature};
+
+const FINDINGS: &str = include_str!("../../../../docs/findings.md");
+
+pub fn kinds(catalogue: &Catalogue) -> BTreeSet<Kind> {
+    let logged = catalogue.signatures().iter().filter_map(|signature| signature.meaning.kind);
+    logged.chain(Kind::BUILT_IN.iter().copied()).collect()
+}
+
+pub fn whole(catalogue: &Catalogue) -> String {
+    let entries = kinds(catalogue).into_iter().map(|kind| format!("\n{}", entry(kind, catalogue)));
+    format!("# The headwatch runbook\n{}", entries.collect::<String>())
+}
+
+pub fn entry(kind: Kind, catalogue: &Catalogue) -> String {
+    let mut text = format!("## {kind}\n");
+    text.extend(described(kind).map(|words| format!("\n{}\n", without_links(words))));
+    let signatures = catalogue.signatures().iter();
+    let mut logged = signatures.filter(|it| it.meaning.kind == Some(kind) && !it.is_unexplained()).peekable();
+    if logged.peek().is_some() {
+        text +=
+            "\nEach of these log messages raises it. `headwatch status` fills in the words in capitals.\n";
+    }
+    text + &logged.map(message).collect::<String>()
+}
+
+fn described(kind: Kind) -> Option<&'static str> {
+    let (_, rest) = FINDINGS.split_once(&format!("\n### {kind}\n"))?;
+    rest.split("\n##").next().map(str::trim)
+}
+
+/// A link to another page of the manual leads nowhere from a terminal.
+fn without_links(markdown: &str) -> String {
+    let mut text = String::new();
+    let mut rest = markdown;
+    while let Some((before, target)) = rest.split_once("](") {
+        let (start, label) = before.rsplit_once('[').unwrap_or((before, ""));
+        text.extend([start, label]);
+        rest = target.split_once(')').map_or("", |(_, after)| after);
+    }
+    text + rest
+}
+
+fn message(signature: &Signature) -> String {
+    let meaning = &signature.meaning;
+    let words = Vec::from_iter(signature.literals().iter().map(|literal| format!("`{}`", literal.trim())));
+    let writer = match signature.programs.join(" or ").as_str() {
+        "any" => "A log line".into(),
+        "table" => "A command's output".into(),
+        programs => format!("A line from {programs}"),
+    };
+    let paragraphs = [
+        format!("### {} ({})", meaning.id, meaning.severity),
+        in_capitals(&meaning.summary),
+        format!("**Detected:** {writer} contains {}.", words.join(" or ")),
+        format!("**Do:** {}", in_capitals(&meaning.fix)),
+    ];
+    paragraphs.map(|paragraph| format!("\n{}\n", printable(&paragraph))).concat()
+}
+
+/// `{host}` becomes HOST, and so does `{host|the machine}`.
+fn in_capitals(template: &str) -> String {
+    text::placeholders(template).fold(template.into(), |text, (name, inside)| {
+        text.replace(&format!("{{{inside}}}"), &name.to_uppercase())
+    })
+}
