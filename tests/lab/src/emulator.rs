@@ -143,14 +143,14 @@ pub struct Subscriber<'a> {
 }
 
 impl Subscriber<'_> {
-    /// Every notification so far.
+    /// Every notification from the daemon so far. The alarms share the topic, and are left out.
     pub fn messages(&mut self) -> &[Value] {
         let request = json!({"QueueUrl": self.queue, "MaxNumberOfMessages": 10, "VisibilityTimeout": 3600});
         let received = self.emulator.json("sqs", "AmazonSQS.ReceiveMessage", &request);
         let bodies = received["Messages"].as_array().into_iter().flatten();
-        self.messages.extend(
-            bodies.map(|message| serde_json::from_str::<Value>(message["Body"].as_str().unwrap()).unwrap()),
-        );
+        let all =
+            bodies.map(|message| serde_json::from_str::<Value>(message["Body"].as_str().unwrap()).unwrap());
+        self.messages.extend(all.filter(|it| !it["Message"].as_str().unwrap().contains("\"AlarmName\"")));
         &self.messages
     }
 }

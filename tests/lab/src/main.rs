@@ -22,6 +22,8 @@ enum Command {
     },
     /// Show the connection storm without and with headwatch
     Demo,
+    /// Rewrite the sample output in the README and the docs
+    Samples,
     /// Print the benchmarks
     Bench { names: Vec<String> },
     #[command(hide = true)]
@@ -36,6 +38,9 @@ fn main() -> ExitCode {
         Command::Test { full: false, names } => host::run(&[When::Always], &names),
         Command::Test { full: true, names } => host::run(&[When::Always, When::Full], &names),
         Command::Demo => host::run(&[When::Demo], &[]),
+        Command::Samples => {
+            host::run(&[When::Samples], &[]).then(scenarios::samples::copy_into_the_docs).is_some()
+        }
         Command::Bench { names } => host::run(&[When::Bench], &names),
         Command::Guest => guest::run(),
         Command::Writers { folder } => {

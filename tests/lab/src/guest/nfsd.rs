@@ -1,11 +1,13 @@
 //! The guest's real NFS server, measured without headwatch's help.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::process::Command;
 use std::sync::Once;
 use std::time::Instant;
 
 use headwatch_lab::{Process, sh, sleep, wait_until};
+use netlink_packet_core::{NLM_F_ACK, NLM_F_REQUEST, NlasIterator};
 
 use super::write;
 
@@ -13,7 +15,8 @@ pub const MOUNTD_PORT: u16 = 20048;
 
 /// Stops the server if it runs, and starts it as new with `threads`.
 pub fn start(threads: u32) {
-    start_versions(threads, "-3");
+    // Linux 5.10 also has NFSv2, which would need rpcbind.
+    start_versions(threads, if sh("uname -r").starts_with("5.") { "-2 -3" } else { "-3" });
 }
 
 /// Returns the daemons that NFSv3 needs.
@@ -40,7 +43,9 @@ fn start_versions(threads: u32, versions: &str) {
             rpc.mountd -N 3 >/dev/null 2>&1");
     });
     stop();
-    write("/proc/fs/nfsd/max_connections", 0);
+    if fs::exists("/proc/fs/nfsd/max_connections").unwrap() {
+        write("/proc/fs/nfsd/max_connections", 0);
+    }
     write("/proc/fs/nfsd/versions", versions);
     write("/proc/fs/nfsd/portlist", "tcp 2049");
     write("/proc/fs/nfsd/threads", threads);
@@ -49,7 +54,41 @@ fn start_versions(threads: u32, versions: &str) {
 }
 
 fn end_grace() {
-    write("/proc/fs/nfsd/v4_end_grace", "Y");
+    match fs::write("/proc/fs/nfsd/v4_end_grace", "Y\n") {
+        // Linux 7 has ended it by itself, since there is no client to wait for.
+        Err(error) if error.kind() == ErrorKind::ResourceBusy => {}
+        written => written.unwrap(),
+    }
+}
+
+/// From Linux 7.0, the pool then grows and shrinks by itself. Only netlink can ask for that.
+pub fn make_dynamic(least: u32, most: u32) {
+    const FAMILIES: u16 = 16;
+    let (get_family, family_id, family_name) = (3, 1, 2);
+    let (threads_set, server_threads, server_min_threads) = (2, 1, 5);
+    let socket = netlink_sys::Socket::new(netlink_sys::protocols::NETLINK_GENERIC).unwrap();
+    let call = |family: u16, flags: u16, command: u8, attributes: &[(u16, &[u8])]| {
+        let mut body = vec![command, 1, 0, 0];
+        for (kind, value) in attributes {
+            body.extend([&(4 + value.len() as u16).to_ne_bytes(), &kind.to_ne_bytes(), *value].concat());
+            body.resize(body.len().next_multiple_of(4), 0);
+        }
+        let length = (16 + body.len() as u32).to_ne_bytes();
+        socket
+            .send(&[&length[..], &family.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], &body].concat(), 0)
+            .unwrap();
+        socket.recv_from_full().unwrap().0.split_off(16)
+    };
+    let answer = call(FAMILIES, NLM_F_REQUEST, get_family, &[(family_name, b"nfsd\0")]);
+    let id = NlasIterator::new(&answer[4..]).flatten().find(|it| it.kind() == family_id).unwrap();
+    let counts = [(server_threads, &most.to_ne_bytes()[..]), (server_min_threads, &least.to_ne_bytes()[..])];
+    let nfsd = u16::from_ne_bytes(id.value().try_into().unwrap());
+    assert_eq!(call(nfsd, NLM_F_REQUEST | NLM_F_ACK, threads_set, &counts)[..4], [0; 4]);
+}
+
+/// The setting, which with dynamic threads is the most that may run.
+pub fn most_threads() -> u64 {
+    sh("cat /proc/fs/nfsd/pool_threads").parse().unwrap()
 }
 
 pub fn stop() {
@@ -73,8 +112,9 @@ pub fn accepts() -> u64 {
     counter("net", 4)
 }
 
+/// 0 where it is not set, and on Linux 7, which has no such file.
 pub fn max_connections() -> u64 {
-    fs::read_to_string("/proc/fs/nfsd/max_connections").unwrap().trim().parse().unwrap()
+    fs::read_to_string("/proc/fs/nfsd/max_connections").map_or(0, |text| text.trim().parse().unwrap())
 }
 
 /// Since the server was started.

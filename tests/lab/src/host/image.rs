@@ -10,7 +10,7 @@ use super::{binary, repository};
 const MODULES: &str =
     "virtio_pci virtio_blk virtio_net crc32c_generic ext4 xfs nfsd nfsv3 nfsv4 dm-delay brd tcp_diag";
 const PACKAGES: &str = "systemd systemd-sysv dbus nfs-kernel-server dmsetup lvm2 e2fsprogs xfsprogs iproute2 procps curl openssl awscli \
-                        slurmctld slurmd slurm-client munge prometheus prometheus-node-exporter collectd-core";
+                        slurmctld slurmd slurm-client munge prometheus prometheus-node-exporter collectd-core rpm";
 
 pub fn cache() -> PathBuf {
     repository().join("target/lab")
@@ -57,22 +57,45 @@ fn root_script() -> String {
     )
 }
 
-fn kernel_script(series: &str) -> String {
+/// Commands that set `$release` to the options with which apt sees only that release of Debian.
+pub fn sources_of(debian: &str) -> String {
     format!(
-        r#"package=$(apt-cache pkgnames linux-image-{series}. | grep -E '[0-9]-amd64-unsigned$' | sort -V | tail -n 1)
-        apt-get download "$package"
-        dpkg -x ./*.deb tree
+        r#"mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' | head -n 1)
+        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror {debian} main" >sources.list
+        mkdir -p apt/{{lists,archives}}/partial
+        : >apt/status
+        release="-o Dir::Etc::SourceList=$PWD/sources.list -o Dir::Etc::SourceParts=- -o APT::Sandbox::User=root
+            -o Dir::State::Lists=$PWD/apt/lists -o Dir::State::status=$PWD/apt/status -o Dir::Cache=$PWD/apt"
+        apt-get -qq $release update"#
+    )
+}
+
+fn kernel_script(series: &str) -> String {
+    let whole = ["linux-image"].as_slice();
+    let (sources, parts, ending) = match series {
+        "5.10" => (sources_of("bullseye"), whole, "-unsigned"),
+        "7" => (sources_of("forky"), ["linux-binary", "linux-modules"].as_slice(), ""),
+        _ => ("release=".into(), whole, "-unsigned"),
+    };
+    let parts = parts.join(" ");
+    format!(
+        r#"{sources}
+        for part in {parts}; do
+            package=$(apt-cache $release pkgnames $part-{series}. | grep -E '[0-9]-amd64{ending}$' | sort -V | tail -n 1)
+            apt-get $release download "$package"
+            dpkg -x "$package"_*.deb tree
+        done
         [ -d tree/lib ] || ln -s usr/lib tree/lib
         release=$(ls tree/lib/modules)
         depmod -b tree "$release"
-        mv tree/boot/vmlinuz-* vmlinuz
+        mv "$(find tree -type f -name 'vmlinuz*' | head -n 1)" vmlinuz
         mkdir modules
         order=100
         for file in $(modprobe -d tree -S "$release" -a --show-depends {MODULES} | awk '$1 == "insmod" && !seen[$2]++ {{print $2}}'); do
             order=$((order + 1))
             xzcat -f "$file" >"modules/$order-$(basename "$file" .xz)"
         done
-        rm -rf tree ./*.deb"#
+        rm -rf apt tree ./*.deb"#
     )
 }
 

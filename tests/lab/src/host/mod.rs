@@ -1,5 +1,6 @@
 //! The driver: prepares the images, runs the suites two at a time, and counts the results.
 
+pub mod browser;
 mod image;
 mod qemu;
 mod sandbox;

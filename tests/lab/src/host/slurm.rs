@@ -61,16 +61,10 @@ impl Version {
 
     fn unpack(self) {
         let debian = self.debian();
-        let directory = trees().join(debian);
+        let (directory, sources) = (trees().join(debian), image::sources_of(debian));
         let script = format!(
-            r#"mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' | head -n 1)
-            echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror {debian} main" >sources.list
-            mkdir -p apt/{{lists,archives}}/partial
-            : >apt/status
-            apt="apt-get -qq -o Dir::Etc::SourceList=$PWD/sources.list -o Dir::Etc::SourceParts=- -o APT::Sandbox::User=root
-                -o Dir::State::Lists=$PWD/apt/lists -o Dir::State::status=$PWD/apt/status -o Dir::Cache=$PWD/apt"
-            $apt update
-            $apt install --download-only --no-install-recommends slurmctld slurmd slurmdbd slurm-client munge mariadb-server-core
+            r#"{sources}
+            apt-get -qq $release install --download-only --no-install-recommends slurmctld slurmd slurmdbd slurm-client munge mariadb-server-core
             mkdir -p tree/usr/lib
             ln -s usr/lib tree/lib
             for package in apt/archives/*.deb; do

@@ -22,6 +22,7 @@ pub fn packages_are_whole() {
                 "system-generators/headwatch-generator",
                 "headwatch.toml",
                 "headwatch.1.gz",
+                "doc/headwatch/runbook.md",
                 "completions/headwatch",
             ],
         );
@@ -74,6 +75,41 @@ pub fn aarch64_runs_under_emulation() {
         assert_eq!(gist(&ours), gist(&live));
     }
     assert_says(run("status"), &["CPU", "ok: "]);
+}
+
+/// That of CentOS 7, which is older than Amazon Linux 2's.
+pub fn runs_on_glibc_2_17() {
+    let (scratch, prefix) = (tempfile::tempdir().unwrap(), repository().join("target/lab/glibc-2.17"));
+    let (binary, libraries) =
+        (scratch.path().join("usr/bin/headwatch"), prefix.join("x86_64-conda-linux-gnu/sysroot/lib64"));
+    let loaded = sh(&format!(
+        "[ -d {libraries:?} ] || micromamba create --quiet --yes --prefix {prefix:?} -c conda-forge sysroot_linux-64=2.17 >&2
+         tar -xzf target/dist/*-x86_64.tar.gz -C {:?} --strip-components=1
+         patchelf --set-interpreter {libraries:?}/ld-linux-x86-64.so.2 {binary:?}
+         patchelf --force-rpath --set-rpath {libraries:?} {binary:?}
+         LD_TRACE_LOADED_OBJECTS=1 {binary:?} | grep -F '=> /' | cut -d ' ' -f 3 | xargs realpath",
+        scratch.path()
+    ));
+    assert!(loaded.contains("libc-2.17.so") && loaded.lines().all(|it| it.contains("sysroot")), "{loaded}");
+    runs_as_a_daemon(&binary);
+    assert_says(sh(&format!("{binary:?} replay tests/recordings/v1 || true")), &["Raised nfsd threads"]);
+}
+
+/// The README's first command.
+pub fn quick_start_without_aws() {
+    let readme = fs::read_to_string("README.md").unwrap();
+    let command = readme.lines().find(|line| line.starts_with("cargo run")).unwrap();
+    let target = repository().join("target/without-aws");
+    let said = sh(&format!("export CARGO_TARGET_DIR={target:?}\n! {command}"));
+    assert_says(said, &["nfsd-connection-limit", "Fix"]);
+    let binary = target.join("debug/headwatch");
+    assert_eq!(sh(&format!("ls {target:?}/debug/deps | grep -c aws_sdk || true")), "0");
+    runs_as_a_daemon(&binary);
+    for command in [&["run"][..], &["check"], &["aws", "apply"]] {
+        let (code, said) = Headwatch::new(&binary, "/", "[cloudwatch]\nenabled = true").outcome(command);
+        assert_says(said, &["was built without it", "--no-default-features"]);
+        assert_eq!(code, 2);
+    }
 }
 
 pub fn cargo_install_from_git() {

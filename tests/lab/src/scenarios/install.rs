@@ -86,10 +86,10 @@ fn pid() -> Option<u64> {
 /// A copy of the release, changed by `script` in its unpacked tree, under the same name.
 fn variant(name: &str, script: &str) -> String {
     sh(&format!(
-        "mkdir /run/{name}; cd /run/{name}; tar -xzf {DIST}/*-x86_64.tar.gz; (cd headwatch-*; {script})
+        "mkdir /dev/shm/{name}; cd /dev/shm/{name}; tar -xzf {DIST}/*-x86_64.tar.gz; (cd headwatch-*; {script})
          tree=$(ls); tar -c $tree | gzip -1 >$tree.tar.gz; rm -r $tree; sha256sum *.gz >SHA256SUMS"
     ));
-    format!("--source /run/{name}")
+    format!("--source /dev/shm/{name}")
 }
 
 /// The service needs the same protection from real AWS as everything else in the lab.
@@ -297,6 +297,20 @@ fn upgrade_from(old_installer: &str, old_source: &str, meanwhile: fn()) {
     assert_says(said, &["build 0 is older than the installed", "nothing was changed"]);
     assert_eq!((code, pid(), settings()), (1, upgraded, before));
     assert_says(uninstall(), &["removed", "the next update will install it again"]);
+}
+
+/// Debian's rpm knows of no installed package, so it is told not to look for glibc and the shell.
+pub fn rpm_package() {
+    let rpm = |words: &str| sh(&format!("cd /; rpm --force-debian --nodeps {words} 2>&1"));
+    rpm(&format!("--install {DIST}/*.x86_64.rpm"));
+    let first = wait_for("the packaged daemon", 60, pid);
+    sh(&format!("echo '# mine' >>{CONFIG}"));
+    rpm(&format!("--upgrade --replacepkgs {DIST}/*.x86_64.rpm"));
+    assert_says(fs::read_to_string(CONFIG).unwrap(), &["# mine"]);
+    assert_ne!(wait_for("a new daemon", 60, pid), first);
+    rpm("--erase headwatch");
+    assert_eq!((pid(), fs::exists("/usr/bin/headwatch").unwrap()), (None, false));
+    sh("rm -r /etc/headwatch");
 }
 
 pub fn debian_package() {

@@ -57,6 +57,10 @@ impl Office {
         (0..count).map(move |number| self.fleet.path(client, &format!("{directory}/out{number}")))
     }
 
+    pub fn sixteen_writers(&self) -> Load {
+        users::sync_writers(self.files(CULPRIT, "run", 16), FLAT_OUT)
+    }
+
     /// A client makes one change at a time in any one directory, so each loop has its own.
     fn sixteen_loops(&self) -> Load {
         users::create_and_remove(
@@ -104,13 +108,13 @@ pub fn learn_the_usual() {
     assert_eq!(Status::of("/").problems(), [""; 0]);
 }
 
-fn calm_daemon(config: &str) -> Headwatch {
+pub fn calm_daemon(config: &str) -> Headwatch {
     let daemon = headwatch(config).started(&[]);
     learn_the_usual();
     daemon
 }
 
-fn ext4() -> Disk {
+pub fn ext4() -> Disk {
     Disk::at_70_iops(Layout::Ext4WithoutJournal)
 }
 
@@ -119,7 +123,7 @@ pub fn sixteen_sync_writers() {
     let office = Office::on(ext4);
     let mut daemon = calm_daemon("cluster = 'slow'\n[cloudwatch]\nenabled = true");
     let culprit = address(CULPRIT).to_string();
-    let start = || users::sync_writers(office.files(CULPRIT, "run", 16), FLAT_OUT);
+    let start = || office.sixteen_writers();
     let (finding, load) = office.blames(start, |subject| subject == culprit);
     assert_says(
         &finding,
@@ -264,7 +268,7 @@ pub fn an_array_on_50_nodes() {
 pub fn over_nfsv3() {
     let _services = nfsd::start_with_v3(64);
     let office = Office::with(ext4(), |clients| Fleet::over_v3(clients, HOME), 4);
-    let start = || users::sync_writers(office.files(CULPRIT, "run", 16), FLAT_OUT);
+    let start = || office.sixteen_writers();
     office.blames_the_client(start, &["small synchronous writes"]);
 }
 
@@ -280,7 +284,7 @@ fn with_a_journal(layout: Layout, disk: &str) {
     let office = Office::on(|| Disk::at_70_iops(layout));
     let daemon = calm_daemon("");
     let culprit = address(CULPRIT).to_string();
-    let start = || users::sync_writers(office.files(CULPRIT, "run", 16), FLAT_OUT);
+    let start = || office.sixteen_writers();
     assert_says(office.blames(start, |subject| subject == culprit).0, &["small synchronous writes", disk]);
 
     // A journal takes many changes in one write, so these slow nobody much, but they must still be counted.
@@ -295,7 +299,7 @@ fn with_a_journal(layout: Layout, disk: &str) {
 
 pub fn started_in_mid_incident() {
     let office = Office::on(ext4);
-    let _load = users::sync_writers(office.files(CULPRIT, "run", 16), FLAT_OUT);
+    let _load = office.sixteen_writers();
     sleep(8);
     let _daemon = headwatch("").started(&[]);
     let (finding, ()) = office.blames(|| (), |subject| subject == address(CULPRIT).to_string());

@@ -21,6 +21,7 @@ mod pages;
 mod prometheus;
 mod publish;
 mod rules;
+pub mod samples;
 mod saturation;
 mod slurm;
 mod soak;
@@ -37,6 +38,7 @@ pub enum When {
     Always,
     Full,
     Demo,
+    Samples,
     Bench,
 }
 
@@ -128,6 +130,18 @@ const FAULTS: &[Scenario] = scenarios![
 ];
 const UNTIED: &[Scenario] =
     scenarios![kernel_limits::new_connections_evict_each_other, storm::untied_kernel_is_left_alone];
+const OLDEST_KERNEL: &[Scenario] = scenarios![
+    storm::prevented,
+    saturation::slow_disk,
+    latency::sixteen_sync_writers,
+    saturation::frozen_disk
+];
+const NEWEST_KERNEL: &[Scenario] = scenarios![
+    storm::untied_kernel_is_left_alone,
+    latency::sixteen_sync_writers,
+    saturation::frozen_disk,
+    saturation::dynamic_threads,
+];
 const CLIENT_CAP: &[Scenario] = scenarios![kernel_limits::more_nfsv4_clients_than_memory_admits];
 
 const STORM: &[Scenario] = scenarios![storm::prevented, storm::watched_then_ended];
@@ -189,8 +203,12 @@ const PUBLISH: &[Scenario] = scenarios![
     publish::a_role_of_the_sites_own_gets_a_policy,
     publish::an_upgrade_keeps_what_the_first_release_published,
 ];
-const BUILDS: &[Scenario] =
-    scenarios![artifacts::aarch64_runs_under_emulation, artifacts::cargo_install_from_git];
+const BUILDS: &[Scenario] = scenarios![
+    artifacts::aarch64_runs_under_emulation,
+    artifacts::runs_on_glibc_2_17,
+    artifacts::quick_start_without_aws,
+    artifacts::cargo_install_from_git
+];
 const THREADS: &[Scenario] = scenarios![
     saturation::against_fixed_counts_at_20_ms,
     saturation::against_fixed_counts_at_100_ms,
@@ -215,6 +233,8 @@ pub const SUITES: &[Suite] = &[
     suite("trials-6.12", When::Full, Machine::Guest("6.12"), TRIALS),
     suite("exports-6.1", When::Always, Machine::Guest("6.1"), EXPORTS),
     suite("exports-6.12", When::Full, Machine::Guest("6.12"), EXPORTS),
+    suite("kernel-5.10", When::Full, Machine::Guest("5.10"), OLDEST_KERNEL),
+    suite("kernel-7", When::Full, Machine::Guest("7"), NEWEST_KERNEL),
     suite("client-cap-6.1", When::Full, Machine::Guest("6.1"), CLIENT_CAP),
     suite("rules-6.1", When::Always, Machine::Guest("6.1"), RULES),
     suite("faults-6.1", When::Always, Machine::Systemd("6.1"), FAULTS),
@@ -230,7 +250,12 @@ pub const SUITES: &[Suite] = &[
     suite("alerts", When::Always, Machine::Sandboxes, alerts::SCENARIOS),
     suite("host", When::Always, Machine::Host, HOST),
     suite("publish", When::Always, Machine::Host, PUBLISH),
-    suite("upgrade-6.1", When::Full, Machine::Systemd("6.1"), scenarios![install::from_the_first_binary]),
+    suite(
+        "upgrade-6.1",
+        When::Full,
+        Machine::Systemd("6.1"),
+        scenarios![install::from_the_first_binary, install::rpm_package],
+    ),
     suite("builds", When::Full, Machine::Host, BUILDS),
     suite(
         "demo",
@@ -248,6 +273,7 @@ pub const SUITES: &[Suite] = &[
             benchmarks::slurm_poll
         ],
     ),
+    suite("samples", When::Samples, Machine::Guest("6.1"), samples::IN_GUEST),
     suite("why", When::Bench, Machine::Host, why::BENCHMARKS),
     suite("overhead-6.1", When::Bench, Machine::Large("6.1"), OVERHEAD),
     suite("tracing-6.1", When::Bench, Machine::Counted("6.1"), scenarios![latency::cost_of_tracing]),

@@ -5,7 +5,7 @@ use std::fs;
 use headwatch_lab::{assert_says, sh};
 
 use super::Scenario;
-use crate::host::{binary, repository};
+use crate::host::{binary, browser, repository};
 
 pub const SCENARIOS: &[Scenario] =
     &[("report_in_a_browser", report_in_a_browser), ("persist_reaches_rpc_nfsd", persist_reaches_rpc_nfsd)];
@@ -24,16 +24,11 @@ pub fn report_in_a_browser() {
     let (binary, out) = (binary(), repository().join("target/lab/report"));
     sh(&format!("rm -rf {out:?}; mkdir -p {out:?}; {binary:?} report -o {out:?}/report.html {NIGHT}"));
     fs::write(out.join("narrow.html"), NARROW).unwrap();
-    let seen = sh(&format!(
-        "cd {out:?}
-         browse() {{
-             timeout 120 chromium --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-                 --disable-component-update --disable-sync --host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir=profile \
-                 $([ $(id -u) != 0 ] || echo --no-sandbox) \"${{@:2}}\" file://$PWD/$1
-         }}
-         browse report.html --window-size=1100,4000 --screenshot=report.png
-         browse narrow.html --allow-file-access-from-files --dump-dom; rm -rf profile"
-    ));
+    browser::open(
+        &out.join("report.html"),
+        &format!("--window-size=1100,4000 --screenshot={out:?}/report.png"),
+    );
+    let seen = browser::open(&out.join("narrow.html"), "--allow-file-access-from-files --dump-dom");
     assert_says(seen, &["fits: true, legible: true, drawn: true, leads with: nfsd is"]);
     let page = fs::read_to_string(out.join("report.html")).unwrap();
     assert!(!page.contains("<script") && !page.contains("src=") && !page.contains("href="));

@@ -34,6 +34,29 @@ pub fn slow_disk() {
     daemon.assert_replays(&["nfsd-thread-starvation", "Trial succeeded: going from 8 to 16"]);
 }
 
+/// On Linux 7, where the kernel starts threads as it needs them, up to the setting.
+pub fn dynamic_threads() {
+    nfsd::start(8);
+    nfsd::make_dynamic(2, 8);
+    let disk = Disk::in_memory();
+    let fleet = clients();
+    let mut daemon = headwatch("").started(&[]);
+    // A pool that shrinks is no administrator's decrease, and one that is small is not starved.
+    wait_until("the idle pool to shrink", 90, || nfsd::threads() < 8);
+    daemon.wait_samples(15);
+    let status = daemon.status();
+    assert_eq!((&status.0["mode"], daemon.status_text().0, nfsd::most_threads()), (&"acting".into(), 0, 8));
+
+    let load = writers(&fleet);
+    disk.slow_down(200);
+    wait_until("32 threads", 120, || nfsd::most_threads() >= 32 && nfsd::threads() > 16);
+    disk.slow_down(0);
+    drop(load);
+    wait_until("the pool to shrink again", 180, || nfsd::threads() < 16);
+    assert_eq!(daemon.status().0["mode"], "acting");
+    daemon.assert_replays(&["Trial succeeded: going from 8 to 16"]);
+}
+
 pub fn throttled_disk() {
     nfsd::start(8);
     let _disk = Disk::throttled();

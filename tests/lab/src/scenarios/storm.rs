@@ -76,7 +76,7 @@ pub fn watched_then_ended() {
         alert["Subject"],
         alert["Message"].as_str().unwrap()
     );
-    assert!(delay < 5.0);
+    assert!(delay.abs() < 5.0);
 
     daemon.stop();
     daemon.start(&[]);
