@@ -28,6 +28,8 @@ enum Command {
     Bench { names: Vec<String> },
     #[command(hide = true)]
     Guest,
+    #[command(hide = true)]
+    Soak,
     /// Be a program with 16 threads that write synchronously into this folder
     #[command(hide = true)]
     Writers { folder: String },
@@ -43,6 +45,10 @@ fn main() -> ExitCode {
         }
         Command::Bench { names } => host::run(&[When::Bench], &names),
         Command::Guest => guest::run(),
+        Command::Soak => {
+            scenarios::soak::run();
+            true
+        }
         Command::Writers { folder } => {
             let files = (0..16).map(|number| format!("{folder}/out{number}"));
             let _load = guest::users::sync_writers(files, Default::default());

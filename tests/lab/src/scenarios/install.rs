@@ -246,38 +246,25 @@ pub fn reboot_and_uninstall() {
     assert_eq!(emulator().alarms("headwatch/demo/").len(), 0);
 }
 
-/// The first release's own installer and unit, around today's binary, which saves building the old one.
-pub fn from_the_first_installer() {
-    let script = format!(
-        "rm -r usr/sbin usr/share/headwatch usr/lib/systemd/system-generators
-         cp {RELEASED}/package/headwatch.service usr/lib/systemd/system; echo >>usr/bin/headwatch"
-    );
-    upgrade_from(&format!("{RELEASED}/package/install.sh"), &variant("first", &script), || {});
-}
-
-pub fn from_the_first_binary() {
-    upgrade_from(&format!("{RELEASED}/dist/install.sh"), &format!("--source {RELEASED}/dist"), || {
-        sh("systemctl start headwatch");
-        wait_until("the old daemon's pause", 60, || {
-            Status::if_running("/").is_some_and(|it| it.0["mode"] == "paused")
-        });
-    });
-}
-
-/// `meanwhile` runs once the old release's state is in place, with its daemon stopped.
-fn upgrade_from(old_installer: &str, old_source: &str, meanwhile: fn()) {
+/// With the package that commit 7e31f2e builds, and the state that its daemon stored.
+pub fn from_the_first_release() {
+    let old_source = format!("--source {RELEASED}/dist");
     point_the_service_at_the_emulator();
     cfnconfig("HeadNode", "NONE");
     cluster_config(Some("--source, s3://bucket/headwatch/1-0"));
     let topic = emulator().subscriber("first").topic;
     let options = format!("--topic-arn {topic} --max-threads 64 --cluster first --no-cloudwatch");
-    let (code, said) = run(old_installer, &format!("{old_source} {options} --strict"));
+    let (code, said) =
+        run(&format!("{RELEASED}/dist/install.sh"), &format!("{old_source} {options} --strict"));
     assert_eq!(code, 0, "{said}");
     sh(&format!(
         "systemctl stop headwatch; cd /var/lib/headwatch; rm -rf ./* /run/headwatch/state.json
          cp -r {RELEASED}/kernel-messages/{{state.json,spool,recordings}} ."
     ));
-    meanwhile();
+    sh("systemctl start headwatch");
+    wait_until("the old daemon's pause", 60, || {
+        Status::if_running("/").is_some_and(|it| it.0["mode"] == "paused")
+    });
     let settings = || sh(&format!("grep -v '^#' {CONFIG}"));
     let before = settings();
 

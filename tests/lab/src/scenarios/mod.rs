@@ -24,7 +24,7 @@ mod rules;
 pub mod samples;
 mod saturation;
 mod slurm;
-mod soak;
+pub mod soak;
 mod storm;
 mod trials;
 mod why;
@@ -167,7 +167,6 @@ const INSTALL: &[Scenario] = scenarios![
     install::comes_back,
     causes::journal_is_followed_and_cannot_be_forged,
     install::reboot_and_uninstall,
-    install::from_the_first_installer,
     install::debian_package,
 ];
 const EACH_FAULT: &[Scenario] = scenarios![
@@ -189,7 +188,6 @@ const OVERHEAD: &[Scenario] = scenarios![
     overhead::with_2000_clients,
 ];
 const HOST: &[Scenario] = scenarios![
-    soak::a_million_ticks,
     cloud::apply_and_destroy_touch_only_their_own,
     cloud::templates_pass_cfn_lint_and_deploy,
     iam::the_topic_admits_only_its_own_alarms_and_head,
@@ -222,6 +220,7 @@ pub const SUITES: &[Suite] = &[
     suite("rhythms-6.1", When::Full, Machine::Guest("6.1"), RHYTHMS),
     suite("culprits-6.1", When::Full, Machine::Guest("6.1"), CULPRITS),
     suite("culprits-6.12", When::Full, Machine::Guest("6.12"), CULPRITS),
+    suite("soak", When::Full, Machine::Host, scenarios![soak::a_million_ticks]),
     suite("latency-6.1", When::Always, Machine::Guest("6.1"), LATENCY),
     suite("latency-6.12", When::Full, Machine::Guest("6.12"), LATENCY),
     suite("local-6.12", When::Full, Machine::Systemd("6.12"), LOCAL),
@@ -254,7 +253,7 @@ pub const SUITES: &[Suite] = &[
         "upgrade-6.1",
         When::Full,
         Machine::Systemd("6.1"),
-        scenarios![install::from_the_first_binary, install::rpm_package],
+        scenarios![install::from_the_first_release, install::rpm_package],
     ),
     suite("builds", When::Full, Machine::Host, BUILDS),
     suite(

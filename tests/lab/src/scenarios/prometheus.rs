@@ -50,7 +50,7 @@ fn scraped_by_prometheus() {
     nfsd::start(16);
     let disk = Disk::in_memory();
     let fleet = Fleet::mount(2, 20, EXPORT);
-    let _reader = users::uncached_reader(fleet.path(0, "file"), "/export/disk/file".into());
+    let _reader = users::uncached_reader(fleet.path(0, "file0"), "/export/disk/file0".into());
     let mut slurm = Slurm::with_nodes(1, "");
     let mut daemon = headwatch(SETTINGS).started(&[]);
     wait_until("Prometheus", 120, || ureq::get("http://127.0.0.1:9090/-/ready").call().is_ok());

@@ -1,6 +1,7 @@
 //! Eleven days of a cluster in which every client, node and job is soon replaced by a new one.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::process::Command;
 use std::sync::Arc;
 
 use headwatch_engine::alert::Alerter;
@@ -26,7 +27,12 @@ const TICKS: u64 = 1_000_000;
 const WARM: u64 = 200_000;
 const EPOCH: i64 = 1_800_000_000;
 
+/// In a process of its own, since the driver's memory also holds whatever suite runs beside this.
 pub fn a_million_ticks() {
+    assert!(Command::new(std::env::current_exe().unwrap()).arg("soak").status().unwrap().success());
+}
+
+pub fn run() {
     let (settings, mut head) = (Settings::default(), Head::default());
     let mut engine = Engine::new(Purpose::Watch, ControllerState::default());
     let (mut alerter, mut batcher) = (Alerter::default(), Batcher::default());
