@@ -120,9 +120,6 @@ pub enum Command {
     /// Manage the CloudWatch alarms and dashboard
     #[command(subcommand)]
     Aws(aws::AwsCommand),
-    /// The daemon's child, which makes the calls that can hang unkillably
-    #[command(hide = true)]
-    Helper,
     /// Write the man pages, the runbook and the shell completions into a folder, for the packages
     #[command(hide = true)]
     Manual { folder: PathBuf },

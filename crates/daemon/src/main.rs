@@ -37,9 +37,8 @@ impl Exit {
     }
 }
 
-fn main() -> ExitCode {
-    let Cli { command, args } = Cli::parse();
-    let result = match command {
+fn dispatch(Cli { command, args }: Cli) -> anyhow::Result<Exit> {
+    match command {
         Command::Run { dry_run } => run::run(&args, dry_run),
         Command::Status { json } => command::status::run(args, json),
         Command::Top { once, sort } => command::top::run(&args, once, sort),
@@ -57,7 +56,13 @@ fn main() -> ExitCode {
         Command::Report(options) => command::report::run(&args, &options),
         Command::Manual { folder } => command::manual::run(&folder),
         Command::Aws(command) => command::aws::run(&args, command),
-        Command::Helper => source::helper::serve(&args.root()),
+    }
+}
+
+fn main() -> ExitCode {
+    let result = match source::helper::root_if_this_is_one() {
+        Some(root) => source::helper::serve(&root),
+        None => dispatch(Cli::parse()),
     };
     match result {
         Ok(exit) => ExitCode::from(exit as u8),

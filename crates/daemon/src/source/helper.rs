@@ -33,6 +33,12 @@ pub enum Call {
 
 pub type Controls = (Result<Limits>, Result<Pools>);
 
+/// A raise may be waiting for the child, and to build the parser of all commands would be most of its start.
+pub fn root_if_this_is_one() -> Option<Root> {
+    let [_, command, _, root] = Vec::from_iter(std::env::args_os()).try_into().ok()?;
+    (command == "helper").then(|| Root(root.into()))
+}
+
 /// The child's side. It ends when the daemon's end of the pipe closes.
 pub fn serve(root: &Root) -> anyhow::Result<Exit> {
     let _ = nix::sys::prctl::set_name(c"headwatch-help");
@@ -60,6 +66,10 @@ pub struct Helper {
 impl Helper {
     pub fn new(name: &'static str, root: &Root) -> Self {
         Self { name, root: root.clone(), running: None }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
     }
 
     /// Blocks for as long as the child does.

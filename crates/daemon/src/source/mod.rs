@@ -174,13 +174,18 @@ impl Sources {
 }
 
 fn controls(root: Root, helper: Arc<Mutex<Helper>>) -> Probe<(Reading<Limits>, Reading<Pools>)> {
-    let read = move |validates_peers: &mut Option<bool>, at| {
+    let read = move |validates_peers: &mut Option<bool>, mut at| {
         if counters::read(&root)?.threads == 0 {
             return Err(Error::Absent("nfsd is not running".into()));
         }
         let validates_peers = *validates_peers.get_or_insert_with(|| btf::validates_peers(&root));
-        let (limits, pools): Controls =
-            helper.lock().unwrap_or_else(PoisonError::into_inner).call(&Call::Controls)?;
+        let mut helper = helper.lock().unwrap_or_else(PoisonError::into_inner);
+        if !helper.is_running() {
+            // In a storm it can take so long to start that its first answer would be too old to act on.
+            let _: Controls = helper.call(&Call::Controls)?;
+            at = uptime();
+        }
+        let (limits, pools): Controls = helper.call(&Call::Controls)?;
         Ok((
             Error::reading(limits.map(|limits| Limits { validates_peers, ..limits }), at),
             Error::reading(pools, at),
