@@ -45,6 +45,8 @@ fn start_versions(threads: u32, versions: &str) {
     stop();
     if fs::exists("/proc/fs/nfsd/max_connections").unwrap() {
         write("/proc/fs/nfsd/max_connections", 0);
+    } else {
+        write("/proc/fs/nfsd/nfsv4gracetime", 10);
     }
     write("/proc/fs/nfsd/versions", versions);
     write("/proc/fs/nfsd/portlist", "tcp 2049");
@@ -55,8 +57,10 @@ fn start_versions(threads: u32, versions: &str) {
 
 fn end_grace() {
     match fs::write("/proc/fs/nfsd/v4_end_grace", "Y\n") {
-        // Linux 7 has ended it by itself, since there is no client to wait for.
-        Err(error) if error.kind() == ErrorKind::ResourceBusy => {}
+        // Linux 7 refuses, so it has to run out.
+        Err(error) if error.kind() == ErrorKind::ResourceBusy => {
+            wait_until("the grace period to end", 120, || sh("cat /proc/fs/nfsd/v4_end_grace") == "Y");
+        }
         written => written.unwrap(),
     }
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use headwatch_lab::daemon::{Headwatch, Status};
 use headwatch_lab::{Process, assert_says, sh, sleep, wait_for, wait_until};
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::guest::disk::{Disk, EXPORT, Layout};
@@ -257,9 +258,14 @@ pub fn an_array_on_50_nodes() {
     };
     let is_its_node =
         |subject: &str| subject.strip_prefix('n').is_some_and(|n| n.parse::<u32>().unwrap() >= 4);
+    let began = Instant::now();
     let (finding, load) = office.blames(start, |subject| subject == array || is_its_node(subject));
     assert_says(&finding, &[&format!("array {array} of root (uid 0)"), "ArrayTaskThrottle"]);
-    assert!(finding["subjects"].as_array().unwrap().len() > 40);
+    // A node is listed once one of its requests has been traced, and these take ten seconds each.
+    wait_until("nearly all of its nodes", 60 - began.elapsed().as_secs().min(59), || {
+        Status::of("/").finding(SLOW).unwrap()["subjects"].as_array().unwrap().len() > 40
+    });
+    println!("over 40 of its nodes were listed after {} s", began.elapsed().as_secs());
     drop(load);
     sh(&format!("scontrol update JobId={array} ArrayTaskThrottle=4"));
     slurm::cancel_all(NODES);
@@ -340,6 +346,32 @@ pub fn a_known_delay_and_nobody_to_blame() {
     daemon.start(&[]);
     wait_until("the instance to go", 30, || !fs::exists(INSTANCE).unwrap());
     assert!(daemon.status().0["latency_ms"].is_null());
+}
+
+/// The daemon is stopped in the middle of a look, so the kernel's buffer overflows.
+pub fn lost_events_are_counted() {
+    nfsd::start(8);
+    let _disk = Disk::in_memory();
+    let fleet = Fleet::mount(4, 20, EXPORT);
+    let daemon = headwatch("").started(&[]);
+    let lost = || daemon.status().figure("trace_events_lost");
+    wait_until("a look with no loss", 60, || lost() == Some(0.0));
+    let process = daemon.daemon.as_ref().unwrap();
+    wait_until("a stop within a look", 60, || {
+        process.signal(Signal::SIGSTOP);
+        sh(&format!("sleep 0.2; cat {INSTANCE}/tracing_on")) == "1" || {
+            process.signal(Signal::SIGCONT);
+            false
+        }
+    });
+    let overrun =
+        || sh(&format!("sed -n 's/^overrun: //p' {INSTANCE}/per_cpu/cpu0/stats")).parse::<f64>().unwrap();
+    let load = fleet.hammer(8);
+    wait_until("an overflow", 300, || overrun() > 0.0);
+    drop(load);
+    process.signal(Signal::SIGCONT);
+    wait_until("the kernel's count", 60, || lost() == Some(overrun()));
+    assert_says(daemon.status_text().1, &[&format!("{} trace events", overrun())]);
 }
 
 /// The guest's clock counts instructions, so the host's speed has no part in this.

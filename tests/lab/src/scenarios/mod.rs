@@ -108,6 +108,7 @@ const CULPRITS: &[Scenario] = scenarios![
     latency::a_script_of_brief_processes_on_xfs,
     latency::over_nfsv3,
     latency::an_array_on_50_nodes,
+    latency::lost_events_are_counted,
 ];
 const LOCAL: &[Scenario] = scenarios![fault_matrix::local_writers_then_a_frozen_export];
 
