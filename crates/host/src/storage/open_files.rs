@@ -68,7 +68,12 @@ pub fn of_client(root: &Root, address: IpAddr, volume: &Volume) -> Vec<String> {
     }
     let states = String::from_utf8_lossy(&states);
     let files = states.lines().filter_map(|line| {
-        let name = line.split_once("filename: \"")?.1.rsplit_once("\", owner: ")?.0;
+        let (state, rest) = line.split_once("filename: \"")?;
+        // On newer kernels, a write delegation can stand in for the open. One for reading says little.
+        let name = match state.contains("type: deleg") {
+            true => rest.strip_suffix("\" }").filter(|_| !state.contains("access: r,"))?,
+            false => rest.rsplit_once("\", owner: ")?.0,
+        };
         let is_here = quoted(line, "superblock")?.starts_with(number.as_ref()?);
         is_here.then(|| (line.contains("access: r-"), format!(".../{}", name.trim_start_matches('/'))))
     });
@@ -97,9 +102,19 @@ mod tests {
                 "- 0x01: {{ type: open, access: {access}, deny: --, superblock: \"{device}:12\", filename: \"{name}\", owner: \"x\" }}\n"
             )
         };
-        let states =
-            [open("r-", "fe:00", "/data"), open("-w", "fe:00", "run/out"), open("-w", "fe:10", "a/b")]
-                .concat();
+        let delegation = |access, name| {
+            format!(
+                "- 0x02: {{ type: deleg, access: {access}, superblock: \"fe:00:9\", filename: \"{name}\" }}\n"
+            )
+        };
+        let states = [
+            delegation("w", "run/log"),
+            delegation("r", "closed"),
+            open("r-", "fe:00", "/data"),
+            open("-w", "fe:00", "run/out"),
+            open("-w", "fe:10", "a/b"),
+        ]
+        .concat();
         let (_dir, root) = tree(&[
             ("/proc/self/mountinfo", "2 1 254:0 / /home rw - ext4 /dev/vdb rw\n"),
             ("/proc/fs/nfsd/clients/1/info", "address: \"10.0.0.1:700\"\nminor version: 2\n"),
@@ -108,7 +123,7 @@ mod tests {
             ("/proc/fs/nfsd/clients/2/states", &states),
         ]);
         let home = Volume { mount_point: "/home".into(), ..Volume::default() };
-        assert_eq!(of_client(&root, [10, 0, 0, 1].into(), &home), [".../run/out", ".../data"]);
+        assert_eq!(of_client(&root, [10, 0, 0, 1].into(), &home), [".../run/log", ".../run/out", ".../data"]);
         for unlisted in [2, 3] {
             assert!(of_client(&root, [10, 0, 0, unlisted].into(), &home).is_empty());
         }
