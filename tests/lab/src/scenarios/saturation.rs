@@ -36,7 +36,8 @@ pub fn slow_disk() {
 
 /// On Linux 7, where the kernel starts threads as it needs them, up to the setting.
 pub fn dynamic_threads() {
-    nfsd::start(8);
+    // A thread that fell asleep before the pool became dynamic would never time out.
+    nfsd::start(2);
     nfsd::make_dynamic(2, 8);
     let disk = Disk::in_memory();
     let fleet = clients();
