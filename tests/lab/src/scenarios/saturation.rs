@@ -40,20 +40,29 @@ pub fn dynamic_threads() {
     nfsd::start(2);
     nfsd::make_dynamic(2, 8);
     let disk = Disk::in_memory();
-    let fleet = clients();
     let mut daemon = headwatch("").started(&[]);
-    // A pool that shrinks is no administrator's decrease, and one that is small is not starved.
-    wait_until("the idle pool to shrink", 90, || nfsd::threads() < 8);
+    // A pool that is smaller than its setting is not starved.
     daemon.wait_samples(15);
+    assert!(nfsd::threads() < 8);
     let status = daemon.status();
     assert_eq!((&status.0["mode"], daemon.status_text().0, nfsd::most_threads()), (&"acting".into(), 0, 8));
 
+    // Slowing a busy disk takes seconds, and a trial made meanwhile would compare two different disks.
+    daemon.stop();
+    let fleet = clients();
     let load = writers(&fleet);
     disk.slow_down(200);
+    sleep(3);
+    daemon.start(&[]);
     wait_until("32 threads", 120, || nfsd::most_threads() >= 32 && nfsd::threads() > 16);
     disk.slow_down(0);
     drop(load);
-    wait_until("the pool to shrink again", 180, || nfsd::threads() < 16);
+
+    // A pool that shrinks is no administrator's decrease. Only the last thread to have worked can
+    // time out, so it shrinks only while no client asks anything for 5 s.
+    drop(fleet);
+    wait_until("the pool to shrink", 180, || nfsd::threads() < 16);
+    daemon.wait_samples(3);
     assert_eq!(daemon.status().0["mode"], "acting");
     daemon.assert_replays(&["Trial succeeded: going from 8 to 16"]);
 }
