@@ -78,7 +78,7 @@ impl Story {
         for finding in &report.findings {
             let known = self.open.entry(finding.key()).or_insert_with(|| finding.clone());
             let age = known.since.map_or(i64::MAX, |since| report.time.duration_since(since).as_secs());
-            if shows_it_worse(finding, (known.severity, known.subjects.len()), age) {
+            if shows_it_worse(finding, known, known.subjects.len(), age) {
                 let since = known.since;
                 known.clone_from(finding);
                 known.since = since;
@@ -94,11 +94,13 @@ impl Story {
     }
 }
 
-/// Whether `finding` should stand for an episode that has had this severity and this many subjects for
+/// Whether `finding` should stand for an episode in place of `kept`, which has had this many subjects for
 /// `seconds`. The end of an episode has weak figures, so of equals the one from half a minute in stays.
-pub fn shows_it_worse(finding: &Finding, extent: (Severity, usize), seconds: i64) -> bool {
-    let new = (finding.severity, finding.subjects.len());
-    new > extent || new == extent && seconds <= 30
+pub fn shows_it_worse(finding: &Finding, kept: &Finding, subjects: usize, seconds: i64) -> bool {
+    let (new, old) = ((finding.severity, finding.subjects.len()), (kept.severity, subjects));
+    // A culprit closes its files as it ends, some seconds before the figures show that.
+    let has_lost_files = finding.files.is_empty() && !kept.files.is_empty();
+    new > old || new == old && seconds <= 30 && !has_lost_files
 }
 
 /// The recordings that were named, or else this machine's own, and their segments.

@@ -91,7 +91,7 @@ impl Episode {
         self.longest_wait_ms = self.longest_wait_ms.max(wait_ms);
         let is_easing = wait_ms < self.longest_wait_ms / 2.0;
         let age = if is_easing { i64::MAX } else { (self.samples - self.worsened.1) as i64 };
-        if shows_it_worse(finding, (self.finding.severity, self.subject_count), age) {
+        if shows_it_worse(finding, &self.finding, self.subject_count, age) {
             let Finding { since, symptom_of, caused_by, .. } =
                 std::mem::replace(&mut self.finding, detail.of(finding));
             (self.finding.since, self.finding.symptom_of, self.finding.caused_by) =

@@ -75,6 +75,17 @@ fn unrelated_findings_and_repeats_are_incidents_of_their_own_each_at_its_worst()
 }
 
 #[test]
+fn a_brief_episode_keeps_the_files_that_its_culprit_closed_as_it_ended() {
+    let slow = |files: &[&str]| warning(Kind::NFSD_SLOW).subjects(["n1"]).files(files);
+    let mut night = Night::default();
+    for files in [&[][..], &["first"], &["second"], &[]] {
+        night.skip(1).report.findings = vec![slow(files)];
+        night.history.add(&night.report, Detail::Whole);
+    }
+    assert_eq!(night.history.incidents()[0].cause().finding.files, ["second"]);
+}
+
+#[test]
 fn a_trial_that_fails_in_a_later_incident_overrules_the_first() {
     let (starved, mut night) = ([warning(STARVED)], Night::default());
     night.report.action = Some(Change::threads(&[8], 16));
