@@ -74,14 +74,7 @@ impl Office {
     pub fn blames<T>(&self, start: impl FnOnce() -> T, is_culprit: impl Fn(&str) -> bool) -> (Value, T) {
         let before = self.editor.save_takes();
         let (began, load) = (Instant::now(), start());
-        let named = || {
-            let status = Status::of("/");
-            assert!(status.problems().iter().all(|kind| *kind == SLOW), "{:#}", status.0["findings"]);
-            let finding = status.finding(SLOW)?;
-            let subjects = finding["subjects"].as_array().unwrap();
-            assert!(subjects.iter().all(|it| is_culprit(it.as_str().unwrap())), "{finding:#}");
-            (!subjects.is_empty()).then_some(finding)
-        };
+        let named = || finding_that_names_only(&is_culprit);
         wait_for("a culprit", 60, named);
         let took = began.elapsed().as_secs();
         sleep(5);
@@ -100,6 +93,16 @@ impl Office {
         let (finding, _load) = self.blames(start, |subject| subject == address(CULPRIT).to_string());
         assert_says(&finding, words);
     }
+}
+
+/// `nfsd-slow`, once it names anyone. Another problem, or a subject that is no culprit, fails the test.
+fn finding_that_names_only(is_culprit: impl Fn(&str) -> bool) -> Option<Value> {
+    let status = Status::of("/");
+    assert!(status.problems().iter().all(|kind| *kind == SLOW), "{:#}", status.0["findings"]);
+    let finding = status.finding(SLOW)?;
+    let subjects = finding["subjects"].as_array().unwrap();
+    assert!(subjects.iter().all(|it| is_culprit(it.as_str().unwrap())), "{finding:#}");
+    (!subjects.is_empty()).then_some(finding)
 }
 
 /// Waits until it knows what is usual, and checks that it finds nothing wrong with that.
@@ -258,12 +261,14 @@ pub fn an_array_on_50_nodes() {
     };
     let is_its_node =
         |subject: &str| subject.strip_prefix('n').is_some_and(|n| n.parse::<u32>().unwrap() >= 4);
+    let is_culprit = |subject: &str| subject == array || is_its_node(subject);
     let began = Instant::now();
-    let (finding, load) = office.blames(start, |subject| subject == array || is_its_node(subject));
+    let (finding, load) = office.blames(start, is_culprit);
     assert_says(&finding, &[&format!("array {array} of root (uid 0)"), "ArrayTaskThrottle"]);
     // A node is listed once one of its requests has been traced, and these take ten seconds each.
     wait_until("nearly all of its nodes", 60 - began.elapsed().as_secs().min(59), || {
-        Status::of("/").finding(SLOW).unwrap()["subjects"].as_array().unwrap().len() > 40
+        let finding = finding_that_names_only(is_culprit).expect("it goes on naming the array");
+        finding["subjects"].as_array().unwrap().len() > 40
     });
     println!("over 40 of its nodes were listed after {} s", began.elapsed().as_secs());
     drop(load);

@@ -62,8 +62,8 @@ pub fn dynamic_threads() {
     // time out, so it shrinks only while no client asks anything for 5 s.
     drop(fleet);
     wait_until("the pool to shrink", 180, || nfsd::threads() < 16);
-    daemon.wait_samples(3);
-    assert_eq!(daemon.status().0["mode"], "acting");
+    daemon.wait_samples(15);
+    assert_eq!((&daemon.status().0["mode"], daemon.status_text().0), (&"acting".into(), 0));
     daemon.assert_replays(&["Trial succeeded: going from 8 to 16"]);
 }
 
