@@ -12,9 +12,16 @@ use procfs::process::{MMapPath, Process};
 /// A quarter of the binary, which only the loader and a panic read.
 const COLD_SECTIONS: [&str; 4] = [".rela.dyn", ".gcc_except_table", ".eh_frame_hdr", ".eh_frame"];
 
-/// Call before any thread starts. A huge page would round each one's stack and heap up to 2 MiB.
-pub fn use_small_pages() {
+/// Call before any thread starts. A huge page would round each one's stack up to 2 MiB, and with a heap
+/// for each, what one has freed would be of no use to the others.
+#[allow(unsafe_code)]
+pub fn pack_tightly() {
     let _ = nix::sys::prctl::set_thp_disable(true);
+    // SAFETY: it takes no pointer, and there is no other thread yet.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1)
+    };
 }
 
 /// Call before any thread starts. The code for a raise or an alert first runs on the worst day, when
@@ -47,7 +54,8 @@ fn release_cold_sections() -> Result<()> {
     Ok(())
 }
 
-/// Keeps the threads' stacks out of swap, without reserving the whole of each.
+/// Keeps the threads' stacks out of swap, without reserving the whole of each. The kernel fills the
+/// stack of a thread that is being started meanwhile, so call it when none is.
 pub fn lock_as_used() {
     let _ = mlockall(MlockAllFlags::MCL_CURRENT | MlockAllFlags::from_bits_retain(nix::libc::MCL_ONFAULT));
 }

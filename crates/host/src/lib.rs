@@ -6,6 +6,7 @@ mod error;
 pub mod nfs_conf;
 pub mod nfsd;
 pub mod parallelcluster;
+mod proc_file;
 mod root;
 pub mod sockets;
 pub mod storage;
@@ -16,6 +17,7 @@ pub mod trace;
 pub use error::{Error, Result};
 use headwatch_model::Uptime;
 use nix::time::{ClockId, clock_gettime};
+pub use proc_file::ProcFile;
 pub use root::Root;
 
 /// The same clock in every process, so it survives a restart of the daemon.

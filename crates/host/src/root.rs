@@ -20,19 +20,16 @@ impl Root {
         self.0.join(path.as_ref().strip_prefix("/").unwrap_or(path.as_ref()))
     }
 
+    pub(crate) fn open(&self, path: impl AsRef<Path>) -> Result<File> {
+        File::open(self.join(&path)).map_err(|error| Error::io(&path, error))
+    }
+
     pub fn read(&self, path: impl AsRef<Path>) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.read_bytes(path)?).into_owned())
+        text(&self.open(&path)?, path)
     }
 
     pub fn read_bytes(&self, path: impl AsRef<Path>) -> Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(4096);
-        File::open(self.join(&path))
-            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
-            .map_err(|error| Error::io(&path, error))?;
-        if bytes.len() as u64 > LARGEST_FILE {
-            return Err(Error::at(path, "larger than 32 MiB"));
-        }
-        Ok(bytes)
+        bytes(&self.open(&path)?, path)
     }
 
     /// Reads a file and parses it; a failure to parse names the file.
@@ -44,6 +41,20 @@ impl Root {
         let entries = fs::read_dir(self.join(&path)).map_err(|error| Error::io(&path, error))?;
         Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()))
     }
+}
+
+fn bytes(file: &File, path: impl AsRef<Path>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4096);
+    file.take(LARGEST_FILE + 1).read_to_end(&mut bytes).map_err(|error| Error::io(&path, error))?;
+    if bytes.len() as u64 > LARGEST_FILE {
+        return Err(Error::at(path, "larger than 32 MiB"));
+    }
+    Ok(bytes)
+}
+
+pub(crate) fn text(file: &File, path: impl AsRef<Path>) -> Result<String> {
+    let text = String::from_utf8(bytes(file, path)?);
+    Ok(text.unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
 }
 
 #[cfg(test)]

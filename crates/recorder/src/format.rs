@@ -6,7 +6,6 @@ use headwatch_model::state::ControllerState;
 use headwatch_model::{Settings, Tick};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 /// `migrate` turns the ticks of version 1 into those of version 2.
 pub(crate) const VERSION: u32 = 2;
@@ -29,15 +28,14 @@ pub struct Header {
 
 /// Each later line.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Line {
+pub(crate) struct Line<Patch> {
     /// A patch of the previous tick. The last line of a clean stop has none.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub tick: Option<Value>,
+    pub tick: Option<Patch>,
     /// With the first tick, and whenever they change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<Settings>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<Event>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<Change>,

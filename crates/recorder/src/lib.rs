@@ -2,6 +2,7 @@
 //! segments under a size cap. docs/recordings.md describes the format.
 
 mod format;
+mod members;
 mod migrate;
 mod patch;
 mod reader;
@@ -11,4 +12,4 @@ mod writer;
 pub use format::{Frame, Header};
 pub use reader::{Segment, segments};
 pub use replay::{BeforeReboot, Replay, Step, before_reboot};
-pub use writer::Writer;
+pub use writer::{SYNC_EVERY, Writer};

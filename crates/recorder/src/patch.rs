@@ -4,6 +4,11 @@
 //! A number is added to the old one; an object patches the members, or array elements, that it
 //! names; an array of one element replaces the old value with that element.
 
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 /// `None` if they are equal.
@@ -30,23 +35,76 @@ pub(crate) fn between(old: &Value, new: &Value) -> Option<Value> {
     (!members.is_empty()).then_some(Value::Object(members))
 }
 
-/// `None` if the patch does not fit.
-pub(crate) fn apply(value: &mut Value, patch: Value) -> Option<()> {
-    match patch {
-        Value::Array(mut replacement) => *value = replacement.pop()?,
-        Value::Object(members) => {
-            for (key, patch) in members {
-                let member = if value.is_array() {
-                    value.get_mut(key.parse::<usize>().ok()?)
-                } else {
-                    value.get_mut(key)
-                };
-                apply(member?, patch)?;
+/// A patch as it is read. It borrows its names from the line.
+pub(crate) enum Patch<'a> {
+    Growth(i64),
+    Members(Vec<(Cow<'a, str>, Patch<'a>)>),
+    Replacement(Value),
+}
+
+impl Patch<'_> {
+    /// `None` if it does not fit.
+    pub fn apply(self, value: &mut Value) -> Option<()> {
+        match self {
+            Self::Replacement(new) => *value = new,
+            Self::Growth(growth) => *value = value.as_i64()?.checked_add(growth)?.into(),
+            Self::Members(members) => {
+                for (name, patch) in members {
+                    patch.apply(match value {
+                        Value::Array(elements) => elements.get_mut(name.parse::<usize>().ok()?)?,
+                        _ => value.get_mut(&*name)?,
+                    })?;
+                }
             }
         }
-        growth => *value = value.as_i64()?.checked_add(growth.as_i64()?)?.into(),
+        Some(())
     }
-    Some(())
+
+    /// The patch of this member, if no other changes.
+    pub fn only(&self, wanted: &str) -> Option<&Self> {
+        match self {
+            Self::Members(members) if members.len() == 1 && members[0].0 == wanted => Some(&members[0].1),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Deserialize<'a> for Patch<'a> {
+    fn deserialize<D: Deserializer<'a>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_any(PatchVisitor)
+    }
+}
+
+struct PatchVisitor;
+
+impl<'a> Visitor<'a> for PatchVisitor {
+    type Value = Patch<'a>;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a whole number, an object, or an array of one element")
+    }
+
+    fn visit_i64<E>(self, growth: i64) -> Result<Patch<'a>, E> {
+        Ok(Patch::Growth(growth))
+    }
+
+    fn visit_u64<E: Error>(self, growth: u64) -> Result<Patch<'a>, E> {
+        growth.try_into().map(Patch::Growth).map_err(E::custom)
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut array: A) -> Result<Patch<'a>, A::Error> {
+        array.next_element()?.map(Patch::Replacement).ok_or_else(|| Error::invalid_length(0, &self))
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Patch<'a>, A::Error> {
+        #[derive(Deserialize)]
+        struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+        let mut members = Vec::new();
+        while let Some((Name(name), patch)) = object.next_entry()? {
+            members.push((name, patch));
+        }
+        Ok(Patch::Members(members))
+    }
 }
 
 #[cfg(test)]
@@ -71,7 +129,7 @@ mod tests {
         for _ in 0..20_000 {
             let (mut value, wanted) = (any(&mut random, 3), any(&mut random, 3));
             if let Some(patch) = between(&value, &wanted) {
-                apply(&mut value, patch).unwrap();
+                Patch::deserialize(&patch).unwrap().apply(&mut value).unwrap();
             }
             assert_eq!(value, wanted);
         }

@@ -4,17 +4,24 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::mpsc::sync_channel;
 
 use flate2::read::MultiGzDecoder;
 use headwatch_model::{Settings, Tick};
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::format::{Frame, Header, Line, SUFFIX, VERSION};
-use crate::{migrate, patch};
+use crate::members::Members;
+use crate::migrate;
+use crate::patch::Patch;
 
 const LONGEST_LINE: u64 = 8 << 20;
+/// How loosely the size of the tick is known.
+const MEASURE_EVERY: u64 = 64 << 10;
+/// About how much JSON the frames of one batch stand for.
+const BATCH_BYTES: u64 = 2 << 20;
 /// Far more than the writer puts in a segment.
 const MOST_TICKS: u64 = 100_000;
 
@@ -38,8 +45,10 @@ pub struct Segment {
     pub damage: Option<String>,
     lines: BufReader<MultiGzDecoder<File>>,
     sample: u64,
-    tick: Value,
-    /// The bytes of patches since the tick was last measured.
+    line: Vec<u8>,
+    members: Members,
+    /// The bytes of the tick's JSON when it was last measured, and those of the patches since.
+    measured: u64,
     unmeasured: u64,
     settings: Option<Arc<Settings>>,
 }
@@ -47,7 +56,8 @@ pub struct Segment {
 impl Segment {
     pub fn open(path: &Path) -> io::Result<Self> {
         let mut lines = BufReader::new(MultiGzDecoder::new(File::open(path)?));
-        let (first, _): (Value, _) = read_line(&mut lines).ok().flatten().unwrap_or_default();
+        let mut line = Vec::new();
+        let first: Value = read_line(&mut lines, &mut line).ok().flatten().unwrap_or_default();
         let header: Header = match first["headwatch_recording"].as_u64() {
             None => return Err(io::Error::other("not a headwatch recording, or damaged at its start")),
             Some(version) if version > VERSION.into() => {
@@ -61,7 +71,9 @@ impl Segment {
             stopped: false,
             damage: None,
             lines,
-            tick: Value::Null,
+            line,
+            members: Members::default(),
+            measured: 0,
             unmeasured: 0,
             settings: None,
         })
@@ -73,41 +85,71 @@ impl Segment {
         struct Glimpse {
             events: Option<IgnoredAny>,
         }
-        let lines = std::iter::from_fn(|| read_line::<Glimpse>(&mut self.lines).ok().flatten());
-        lines.take(MOST_TICKS as usize).any(|(line, _)| line.events.is_some())
+        let lines =
+            std::iter::from_fn(|| read_line::<Glimpse>(&mut self.lines, &mut self.line).ok().flatten());
+        lines.take(MOST_TICKS as usize).any(|line| line.events.is_some())
+    }
+
+    /// Hands over every frame, while another thread reads the next ones.
+    pub(crate) fn read_ahead(&mut self, mut each: impl FnMut(&mut Frame)) {
+        let ((read, batches), (used, spent)) = (sync_channel(1), sync_channel(3));
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                let mut has_more = true;
+                while has_more {
+                    // Memory is freed much sooner by the thread that took it.
+                    let mut batch: Vec<Frame> = spent.try_recv().unwrap_or_default();
+                    batch.clear();
+                    let mut bytes = 0;
+                    while has_more && bytes < BATCH_BYTES {
+                        has_more = self.next().map(|frame| batch.push(frame)).is_some();
+                        bytes += self.measured + self.unmeasured;
+                    }
+                    has_more &= read.send(batch).is_ok();
+                }
+            });
+            for mut batch in batches {
+                batch.iter_mut().for_each(&mut each);
+                let _ = used.try_send(batch);
+            }
+        });
     }
 
     fn read_frame(&mut self) -> io::Result<Option<Frame>> {
-        let Some((line, length)) = read_line::<Line>(&mut self.lines)? else { return Ok(None) };
-        let Some(patch) = line.tick else {
+        let Some(Line::<Patch> { tick, settings, events, action }) =
+            read_line(&mut self.lines, &mut self.line)?
+        else {
+            return Ok(None);
+        };
+        let Some(patch) = tick else {
             self.stopped = true;
             // Reaching the end checks the checksum.
             return self.lines.fill_buf().map(|_| None);
         };
         let broken = || io::Error::other("a line does not follow from the one before");
-        patch::apply(&mut self.tick, patch)
-            .filter(|()| self.sample - self.header.sample < MOST_TICKS)
+        let has_followed = self
+            .members
+            .apply(patch)
+            .filter(|_| self.sample - self.header.sample < MOST_TICKS)
             .ok_or_else(broken)?;
         // Patches add up, but any tick must fit a segment's first line.
-        self.unmeasured += length;
-        if self.unmeasured > LONGEST_LINE {
-            self.unmeasured = 0;
-            if serde_json::to_vec(&self.tick)?.len() as u64 > LONGEST_LINE {
+        self.unmeasured += self.line.len() as u64;
+        if self.unmeasured > self.measured + MEASURE_EVERY {
+            (self.measured, self.unmeasured) = (serde_json::to_vec(&self.members.json)?.len() as u64, 0);
+            if self.measured > LONGEST_LINE {
                 return Err(io::Error::other("a tick passes 8 MiB"));
             }
         }
-        self.settings = line.settings.map(Arc::new).or(self.settings.take());
+        self.settings = settings.map(Arc::new).or(self.settings.take());
         let settings = self.settings.clone().ok_or_else(broken)?;
-        let frame = Frame {
-            sample: self.sample,
-            tick: match self.header.headwatch_recording {
-                1 => migrate::from_version_1(&self.tick)?,
-                _ => Tick::deserialize(&self.tick)?,
-            },
-            settings,
-            events: line.events,
-            action: line.action,
-        };
+        let Members { tick, json } = &mut self.members;
+        let has_complaints = tick.kernel_log.value().is_some_and(|log| !log.events.is_empty());
+        match self.header.headwatch_recording {
+            1 if has_complaints || !has_followed => *tick = migrate::from_version_1(json)?,
+            _ if !has_followed => *tick = Tick::deserialize(&*json)?,
+            _ => {}
+        }
+        let frame = Frame { sample: self.sample, tick: tick.clone(), settings, events, action };
         self.sample = self.sample.checked_add(1).ok_or_else(broken)?;
         Ok(Some(frame))
     }
@@ -124,12 +166,14 @@ impl Iterator for Segment {
     }
 }
 
-/// With its length.
-fn read_line<T: DeserializeOwned>(lines: &mut impl BufRead) -> io::Result<Option<(T, u64)>> {
-    let mut line = Vec::new();
-    match lines.take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64 {
+fn read_line<'a, T: Deserialize<'a>>(
+    lines: &mut impl BufRead,
+    line: &'a mut Vec<u8>,
+) -> io::Result<Option<T>> {
+    line.clear();
+    match lines.take(LONGEST_LINE).read_until(b'\n', line)? as u64 {
         0 => Ok(None),
         LONGEST_LINE => Err(io::Error::other("a line passes 8 MiB")),
-        length => Ok(Some((serde_json::from_slice(&line)?, length))),
+        _ => Ok(Some(serde_json::from_slice(line)?)),
     }
 }

@@ -73,7 +73,7 @@ impl Replay {
             self.engine = None;
         }
         let mut next = header.sample;
-        for mut frame in segment.by_ref() {
+        segment.read_ahead(|frame| {
             let engine =
                 self.engine.get_or_insert_with(|| Engine::new(Purpose::Watch, header.memory.clone()));
             let what_if = self.what_if.as_ref().filter(|other| !same_thresholds(other, &frame.settings));
@@ -85,8 +85,11 @@ impl Replay {
                     result: Written::Skipped("the live run made another change".into()),
                     ..outcome
                 };
-                frame.tick.outcome =
-                    frame.tick.outcome.map(|outcome| if self.in_step { outcome } else { unmade(outcome) });
+                frame.tick.outcome = frame
+                    .tick
+                    .outcome
+                    .take()
+                    .map(|outcome| if self.in_step { outcome } else { unmade(outcome) });
             }
             let mut report = engine.step(&frame.tick, what_if.unwrap_or(&frame.settings));
             if frame.action.is_some() {
@@ -103,8 +106,8 @@ impl Replay {
             }
             (self.ticks, self.differences) = (self.ticks + 1, self.differences + u64::from(!same));
             (next, self.end) = (frame.sample + 1, Some((frame.tick.wall, false)));
-            each(Step { header: &header, frame: &frame, report: &report });
-        }
+            each(Step { header: &header, frame, report: &report });
+        });
         self.end = self.end.map(|(time, _)| (time, segment.stopped));
         self.previous = Some((header, next));
     }

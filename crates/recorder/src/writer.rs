@@ -10,13 +10,14 @@ use flate2::write::GzEncoder;
 use headwatch_model::Settings;
 use headwatch_model::state::ControllerState;
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::format::{Frame, Header, Line, SUFFIX, VERSION};
-use crate::{patch, reader};
+use crate::members::Members;
+use crate::reader;
 
 /// A power cut loses at most this many ticks, and those of a sync in progress.
-const SYNC_EVERY: u64 = 5;
+pub const SYNC_EVERY: u64 = 5;
 const TICKS_PER_SEGMENT: u64 = 3600;
 /// A segment ends early once it holds this share of the cap.
 const SEGMENTS_PER_CAP: u64 = 16;
@@ -35,7 +36,7 @@ struct Open {
     file: GzEncoder<File>,
     first_sample: u64,
     next_sample: u64,
-    tick: Value,
+    members: Members,
     settings: Option<Arc<Settings>>,
 }
 
@@ -56,20 +57,19 @@ impl Writer {
             Some(open) => open,
             None => self.begin(&frame, memory, cap)?,
         };
-        let tick = serde_json::to_value(&frame.tick)?;
         let changed = open
             .settings
             .replace(frame.settings.clone())
             .is_none_or(|old| !Arc::ptr_eq(&old, &frame.settings));
         let line = Line {
-            tick: Some(patch::between(&open.tick, &tick).unwrap_or(json!({}))),
+            tick: Some(open.members.advance(frame.tick)?),
             settings: changed.then(|| without_secrets(&frame.settings)),
             events: frame.events,
             action: frame.action,
         };
         open.write(&line)?;
-        (open.tick, open.next_sample) = (tick, frame.sample + 1);
-        if (frame.sample - open.first_sample).is_multiple_of(SYNC_EVERY) {
+        open.next_sample = frame.sample + 1;
+        if frame.sample == open.first_sample || frame.sample.is_multiple_of(SYNC_EVERY) {
             open.file.flush()?;
             open.file.get_ref().sync_data()?;
             self.unsynced = 0;
@@ -90,7 +90,7 @@ impl Writer {
     /// Marks the end as deliberate.
     pub fn stop(&mut self) -> io::Result<()> {
         let Some(mut open) = self.open.take() else { return Ok(()) };
-        open.write(&Line::default())?;
+        open.write(&Line::<Value>::default())?;
         open.file.finish()?.sync_data()
     }
 
@@ -115,7 +115,7 @@ impl Writer {
             file,
             first_sample: frame.sample,
             next_sample: frame.sample,
-            tick: Value::Null,
+            members: Members::default(),
             settings: None,
         };
         open.write(&Header {

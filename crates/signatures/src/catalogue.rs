@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::check;
 use crate::signature::{Entry, Samples, Signature};
 
-const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/files.rs"));
+const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/files.rs"));
 const MOST_SIGNATURES: usize = 5000;
 /// A longer start of a literal would only make the automaton larger.
 const LONGEST_KEY: usize = 20;
@@ -25,6 +25,13 @@ pub struct File {
 struct Entries {
     #[serde(default)]
     signature: Vec<Entry>,
+}
+
+fn built_in_files() -> impl Iterator<Item = (&'static str, String)> {
+    BUILT_IN.iter().map(|(name, packed)| {
+        let bytes = miniz_oxide::inflate::decompress_to_vec(packed).expect("build.rs packed it");
+        (*name, String::from_utf8(bytes).expect("a test checks every built-in file"))
+    })
 }
 
 fn parse(name: &str, text: &str) -> Result<Vec<(Signature, Samples)>, String> {
@@ -53,9 +60,8 @@ pub struct Catalogue {
 impl Catalogue {
     pub fn built_in() -> Arc<Self> {
         static CATALOGUE: LazyLock<Arc<Catalogue>> = LazyLock::new(|| {
-            let files = BUILT_IN
-                .iter()
-                .map(|(name, text)| parse(name, text).expect("a test checks every built-in file"));
+            let files = built_in_files()
+                .map(|(name, text)| parse(name, &text).expect("a test checks every built-in file"));
             Arc::new(Catalogue::new(Vec::new(), files.flatten().map(|(signature, _)| signature).collect()))
         });
         CATALOGUE.clone()
@@ -92,7 +98,8 @@ impl Catalogue {
 
     /// Whatever is wrong with the built-in files.
     pub fn check_built_in() -> Vec<String> {
-        Self::check_files(BUILT_IN.iter().copied()).1
+        let files = Vec::from_iter(built_in_files());
+        Self::check_files(files.iter().map(|(name, text)| (*name, text.as_str()))).1
     }
 
     /// A catalogue of these files alone, and whatever is wrong with them.

@@ -1,5 +1,6 @@
 //! Runs one command, with a deadline and a cap on its output.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -17,6 +18,10 @@ use rustix::process::{Resource, Rlimit, getpriority_process, setpriority_process
 /// About ten times the output for 10,000 nodes and 50,000 jobs.
 const MOST_OUTPUT: u64 = 128 << 20;
 const LONGEST_LINE: u64 = 1 << 20;
+/// Long output comes in pieces of this size. To wake for each costs more than to parse it, so
+/// several are left to gather in the socket.
+const STDIO_BUFFER: usize = 4096;
+const GATHER: Duration = Duration::from_millis(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -117,18 +122,27 @@ fn shed_privileges(bounds: Bounds) -> io::Result<()> {
     Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)
 }
 
-struct Timed<'a>(&'a UnixStream, Instant);
+struct Timed<'a> {
+    output: &'a UnixStream,
+    deadline: Instant,
+    is_trickling: bool,
+}
 
 impl Read for Timed<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let left = self.1.checked_duration_since(Instant::now()).filter(|left| !left.is_zero());
-        self.0.set_read_timeout(Some(left.ok_or(ErrorKind::TimedOut)?))?;
-        self.0.read(buffer)
+        if self.is_trickling {
+            std::thread::sleep(GATHER);
+        }
+        let left = self.deadline.checked_duration_since(Instant::now()).filter(|left| !left.is_zero());
+        self.output.set_read_timeout(Some(left.ok_or(ErrorKind::TimedOut)?))?;
+        let length = self.output.read(buffer)?;
+        self.is_trickling = (STDIO_BUFFER..buffer.len() / 4).contains(&length);
+        Ok(length)
     }
 }
 
 fn read_lines(output: &UnixStream, deadline: Instant, mut each: impl FnMut(&str)) -> io::Result<()> {
-    let mut reader = BufReader::with_capacity(64 << 10, Timed(output, deadline));
+    let mut reader = BufReader::with_capacity(64 << 10, Timed { output, deadline, is_trickling: false });
     let (mut line, mut total) = (Vec::new(), 0);
     loop {
         line.clear();
@@ -138,7 +152,11 @@ fn read_lines(output: &UnixStream, deadline: Instant, mut each: impl FnMut(&str)
             0 => return Ok(()),
             LONGEST_LINE => return Err(io::Error::other("a line of output passes 1 MiB")),
             _ if total > MOST_OUTPUT => return Err(io::Error::other("its output passes 128 MiB")),
-            _ => each(String::from_utf8_lossy(&line).trim_end_matches('\n')),
+            _ => each(
+                str::from_utf8(&line)
+                    .map_or_else(|_| String::from_utf8_lossy(&line), Cow::from)
+                    .trim_end_matches('\n'),
+            ),
         }
     }
 }

@@ -6,6 +6,7 @@ use headwatch_engine::{Engine, Purpose};
 use headwatch_host::nfsd::clients::Clients;
 use headwatch_host::nfsd::threads::Threads;
 use headwatch_host::nfsd::{controls, counters};
+use headwatch_host::system::Machine;
 use headwatch_host::{Error, Root, parallelcluster, storage};
 use headwatch_logs::Kmsg;
 use headwatch_model::Severity;
@@ -17,7 +18,9 @@ use headwatch_signatures::{Catalogue, Reader};
 
 use crate::{assert_presentable, scratch};
 
-const FILES: [&str; 17] = [
+const FILES: [&str; 19] = [
+    "/proc/stat",
+    "/proc/meminfo",
     "/proc/net/rpc/nfsd",
     "/proc/fs/nfsd/pool_threads",
     "/proc/fs/nfsd/pool_stats",
@@ -58,13 +61,16 @@ pub fn check(bytes: &[u8]) {
             continue;
         }
         now.0 += 1000;
+        let nfsd = counters::read(&root);
+        let accepts = nfsd.as_ref().ok().map(|nfsd| nfsd.accepts);
         let tick = Tick {
             now,
-            nfsd: Error::reading(counters::read(&root), now),
+            nfsd: Error::reading(nfsd.clone(), now),
+            system: Error::reading(Machine::default().read(&root), now),
             limits: Error::reading(controls::limits(&root), now),
             pools: Error::reading(controls::pools(&root), now),
-            threads: Error::reading(threads.read(&root, now), now),
-            v4_clients: Error::reading(clients.count(&root, now), now),
+            threads: Error::reading(nfsd.and_then(|nfsd| threads.read(&root, nfsd.threads, now)), now),
+            v4_clients: Error::reading(clients.count(&root, accepts, now), now),
             storage: Error::reading(storage::Disks::default().read(&root, now), now),
             exports: Error::reading(storage::exports::read(&root), now),
             filesystems: Error::reading(storage::filesystems(&root, None), now),

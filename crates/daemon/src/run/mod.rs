@@ -30,7 +30,7 @@ use crate::{Exit, config, memory, protocol};
 const FLUSH_LIMIT: Duration = Duration::from_secs(3);
 
 pub fn run(args: &GlobalArgs, dry_run: bool) -> Result<Exit> {
-    memory::use_small_pages();
+    memory::pack_tightly();
     memory::lock_code();
     let settings = config::load_supported(args)?;
     let root = args.root();
@@ -58,8 +58,10 @@ pub fn run(args: &GlobalArgs, dry_run: bool) -> Result<Exit> {
     let (publisher, status) = tokio::sync::watch::channel(None);
     let reload = reload::watch(args.clone(), settings.clone(), messages.clone());
     let control = ControlLoop::new(args, settings, dry_run, log.clone(), losses, publisher);
-    worker::spawn("control", move || control.run(&inbox));
-    memory::lock_as_used();
+    worker::spawn("control", move || {
+        memory::lock_as_used();
+        control.run(&inbox)
+    });
 
     runtime.block_on(async {
         tokio::spawn(socket::serve(listener, status, messages.clone()));

@@ -10,16 +10,21 @@ use headwatch_host::{Root, system, uptime};
 use headwatch_model::state::ControllerState;
 use headwatch_model::tick::Health;
 use headwatch_model::{Settings, Uptime};
-use headwatch_recorder::{BeforeReboot, Frame, Writer};
+use headwatch_recorder::{BeforeReboot, Frame, SYNC_EVERY, Writer};
 use headwatch_worker::{self as worker, Progress};
 
 use crate::config;
 
-const MOST_WAITING: usize = 60;
+/// A minute of them.
+const MOST_BATCHES: usize = 60 / SYNC_EVERY as usize;
 const REBOOT_IS_NEWS_FOR: Duration = Duration::from_secs(86_400);
 
+type Batch = Vec<(Frame, ControllerState)>;
+
 pub struct Recorder {
-    frames: Option<SyncSender<Box<(Frame, ControllerState)>>>,
+    /// Nothing reaches the disk between syncs, so the thread is only woken for those.
+    batch: Batch,
+    frames: Option<SyncSender<Batch>>,
     thread: JoinHandle<()>,
     progress: Progress,
     before_reboot: Arc<OnceLock<Option<BeforeReboot>>>,
@@ -39,7 +44,7 @@ fn count_lost(frames: u64) {
 
 impl Recorder {
     pub fn start(root: &Root, settings: &Settings) -> Self {
-        let (frames, inbox) = sync_channel::<Box<(Frame, ControllerState)>>(MOST_WAITING);
+        let (frames, inbox) = sync_channel::<Batch>(MOST_BATCHES);
         let (progress, recalled) = (Progress::default(), Arc::new(OnceLock::new()));
         let (root, directory) = (root.clone(), config::recordings(settings));
         let shared = (progress.clone(), recalled.clone());
@@ -49,7 +54,7 @@ impl Recorder {
             recalled.get_or_init(|| before_reboot(&root, &directory));
             progress.end();
             let mut writer = Writer::new(directory.clone(), system::boot_id(&root));
-            for (frame, memory) in inbox.iter().map(|boxed| *boxed) {
+            for (frame, memory) in inbox.iter().flatten() {
                 if progress.retry_is_due() == Some(false) {
                     count_lost(1);
                     continue;
@@ -61,18 +66,27 @@ impl Recorder {
             }
             let _ = writer.stop();
         });
-        Self { frames: Some(frames), thread, progress, before_reboot: recalled }
+        Self { batch: Batch::new(), frames: Some(frames), thread, progress, before_reboot: recalled }
     }
 
     /// `memory` is the engine's, from before the frame's tick.
-    pub fn record(&self, frame: Frame, memory: ControllerState) {
-        let Some(frames) = self.frames.as_ref().filter(|_| frame.settings.recorder.enabled) else { return };
-        if frames.try_send(Box::new((frame, memory))).is_err() {
-            count_lost(1);
+    pub fn record(&mut self, frame: Frame, memory: ControllerState) {
+        let ends_batch = frame.sample.is_multiple_of(SYNC_EVERY);
+        self.batch.extend(frame.settings.recorder.enabled.then_some((frame, memory)));
+        if ends_batch {
+            self.hand_over();
+        }
+    }
+
+    fn hand_over(&mut self) {
+        let (size, batch) = (self.batch.len() as u64, std::mem::take(&mut self.batch));
+        if size > 0 && self.frames.as_ref().is_some_and(|frames| frames.try_send(batch).is_err()) {
+            count_lost(size);
         }
     }
 
     pub fn stop(&mut self) {
+        self.hand_over();
         self.frames = None;
     }
 

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use headwatch_engine::Purpose;
 use headwatch_engine::usage::{Histogram, Ledger, Names, Pace, Tally};
-use headwatch_host::nfsd::counters;
 use headwatch_host::storage::{self, open_files};
 use headwatch_host::trace::{self, Tracer};
 use headwatch_host::{Error, Result, Root, tasks};
@@ -18,6 +17,7 @@ use headwatch_model::trace::{Placement, Task};
 use headwatch_model::{Settings, Uptime, text};
 use headwatch_slurm::Directory;
 
+use super::SharedCounters;
 use super::probe::Probe;
 use super::slurm::SharedDirectory;
 
@@ -53,9 +53,10 @@ impl Exchange {
     }
 }
 
-pub fn probe(
+pub(super) fn probe(
     root: &Root,
     purpose: Purpose,
+    counters: SharedCounters,
     exchange: Arc<Exchange>,
     directory: SharedDirectory,
 ) -> Probe<Arc<Latency>> {
@@ -65,7 +66,7 @@ pub fn probe(
             return (Err(Error::Absent("only the daemon measures it".into())), RETRY);
         }
         let mut tracer = exchange.tracer.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_serving = counters::read(&root).is_ok_and(|nfsd| nfsd.threads > 0);
+        let is_serving = counters.get(&root).is_ok_and(|nfsd| nfsd.threads > 0);
         let off = match () {
             () if !settings.latency.enabled || exchange.is_stopping.load(Ordering::Relaxed) => {
                 "switched off under [latency]"

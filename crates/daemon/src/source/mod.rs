@@ -26,14 +26,30 @@ use crate::config;
 /// How long a tick waits for its answers. Later ones go into the next.
 const PATIENCE: Duration = Duration::from_millis(500);
 
+/// How long the other sources wait for nfsd's counters.
+const HEAD_START: Duration = Duration::from_millis(30);
+
 const SLOW_SOURCES: Duration = Duration::from_millis(4500);
 const ABSENT_HARDWARE: Duration = Duration::from_secs(30);
+
+/// This second's counters of nfsd, which most other sources begin with.
+#[derive(Clone, Default)]
+struct SharedCounters(Arc<Mutex<Option<NfsdCounters>>>);
+
+impl SharedCounters {
+    /// If they came late or failed, the asker reads them itself.
+    fn get(&self, root: &Root) -> Result<NfsdCounters> {
+        let shared = self.0.lock().unwrap().clone();
+        shared.map_or_else(|| counters::read(root), Ok)
+    }
+}
 
 pub struct Sources {
     /// Shared with the actuator, so that nfsd never has two calls of ours waiting.
     pub nfsd_helper: Arc<Mutex<Helper>>,
     pub tracing: Arc<latency::Exchange>,
     purpose: Purpose,
+    counters: SharedCounters,
     saving_arrays: Progress,
     kernel_release: String,
     nfsd: Probe<NfsdCounters>,
@@ -58,7 +74,7 @@ pub struct Sources {
 fn every_second<State: Default + 'static, T: Clone + Send + 'static>(
     name: &str,
     root: &Root,
-    read: fn(&mut State, &Root, Uptime) -> Result<T>,
+    read: impl Fn(&mut State, &Root, Uptime) -> Result<T> + Send + 'static,
 ) -> Probe<T> {
     let root = root.clone();
     Probe::new(name, State::default, move |state, _, now| (read(state, &root, now), Duration::ZERO))
@@ -101,19 +117,25 @@ impl Sources {
             },
         );
         let tracing = Arc::<latency::Exchange>::default();
+        let counters = SharedCounters::default();
+        let [for_threads, for_clients] = [counters.clone(), counters.clone()];
         let (slow, hardware) = ((SLOW_SOURCES, SLOW_SOURCES), (Duration::ZERO, ABSENT_HARDWARE));
         Self {
             kernel_release: system::kernel_release(root),
-            nfsd: every_second("nfsd-counters", root, |(), root, _| counters::read(root))
+            nfsd: every_second("nfsd-counters", root, |file, root, _| counters::read_again(file, root))
                 .overdue_after(overdue),
-            controls: controls(root.clone(), nfsd_helper.clone()).overdue_after(overdue),
-            threads: every_second("nfsd-threads", root, Threads::read),
-            sockets: slurm::named_sockets(root.clone(), directory.clone(), tracing.clone()),
-            latency: latency::probe(root, purpose, tracing.clone(), directory.clone()),
-            v4_clients: every_second("nfsv4-clients", root, Clients::count),
+            controls: controls(root.clone(), counters.clone(), nfsd_helper.clone()).overdue_after(overdue),
+            threads: every_second("nfsd-threads", root, move |threads: &mut Threads, root, now| {
+                threads.read(root, for_threads.get(root)?.threads, now)
+            }),
+            sockets: slurm::named_sockets(root.clone(), counters.clone(), directory.clone(), tracing.clone()),
+            latency: latency::probe(root, purpose, counters.clone(), tracing.clone(), directory.clone()),
+            v4_clients: every_second("nfsv4-clients", root, move |clients: &mut Clients, root, now| {
+                clients.count(root, for_clients.get(root).ok().map(|nfsd| nfsd.accepts), now)
+            }),
             kernel_log,
             logs,
-            system: every_second("system", root, |(), root, _| system::read(root)),
+            system: every_second("system", root, |machine: &mut system::Machine, root, _| machine.read(root)),
             storage: every_second("disks", root, storage::Disks::read),
             exports: resting("exports", root, slow, |root, _| storage::exports::read(root)),
             filesystems: filesystems.overdue_after(overdue),
@@ -129,6 +151,7 @@ impl Sources {
             nfsd_helper,
             tracing,
             purpose,
+            counters,
             saving_arrays,
         }
     }
@@ -141,6 +164,12 @@ impl Sources {
 
     pub fn sample(&mut self, settings: &Arc<Settings>) -> Tick {
         let deadline = Instant::now() + PATIENCE;
+        let asked_at = uptime();
+        self.nfsd.ask(settings);
+        *self.counters.0.lock().unwrap() = match self.nfsd.collect(Instant::now() + HEAD_START) {
+            Reading::Value { at, value } if at >= asked_at => Some(value),
+            _ => None,
+        };
         macro_rules! sample {
             ($($source:ident),*; $($costly:ident),*) => {{
                 // Their first readings take much CPU, which a daemon that starts in a storm needs for its raise.
@@ -155,6 +184,7 @@ impl Sources {
                     $(self.$costly.ask(settings);)*
                 }
                 Tick {
+                    nfsd: self.nfsd.collect(deadline),
                     limits: controls.clone().and_then(|(limits, _)| limits),
                     pools: controls.and_then(|(_, pools)| pools),
                     $($source: self.$source.collect(deadline),)*
@@ -167,15 +197,19 @@ impl Sources {
             }};
         }
         sample!(
-            nfsd, sockets, threads, v4_clients, system, storage, exports, ena, ebs, parallelcluster;
+            sockets, threads, v4_clients, system, storage, exports, ena, ebs, parallelcluster;
             kernel_log, logs, latency, filesystems, slurm
         )
     }
 }
 
-fn controls(root: Root, helper: Arc<Mutex<Helper>>) -> Probe<(Reading<Limits>, Reading<Pools>)> {
+fn controls(
+    root: Root,
+    counters: SharedCounters,
+    helper: Arc<Mutex<Helper>>,
+) -> Probe<(Reading<Limits>, Reading<Pools>)> {
     let read = move |validates_peers: &mut Option<bool>, mut at| {
-        if counters::read(&root)?.threads == 0 {
+        if counters.get(&root)?.threads == 0 {
             return Err(Error::Absent("nfsd is not running".into()));
         }
         let validates_peers = *validates_peers.get_or_insert_with(|| btf::validates_peers(&root));

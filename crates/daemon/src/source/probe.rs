@@ -110,7 +110,7 @@ impl<T: Clone + Send + 'static> Probe<T> {
 
     /// Waits until `deadline` at most, and not at all for a source that is already late.
     pub fn collect(&mut self, deadline: Instant) -> Reading<T> {
-        if self.just_asked && !self.background {
+        if self.just_asked && self.asked.is_some() && !self.background {
             self.receive(deadline.saturating_duration_since(Instant::now()));
         }
         match self.asked.map(|asked| asked.elapsed()).filter(|waited| *waited >= self.overdue) {

@@ -7,7 +7,7 @@ use headwatch_engine::Purpose;
 use headwatch_engine::slurm::Arrays;
 use headwatch_engine::slurm::Surveyor;
 use headwatch_host::sockets::{BUSIEST, Scanner};
-use headwatch_host::{Error, Result, Root};
+use headwatch_host::{Error, Root};
 use headwatch_model::slurm::Config;
 use headwatch_model::tick::{BusyJob, Client, SlurmPoll, Sockets, Survey, Who};
 use headwatch_model::{Settings, Uptime};
@@ -15,6 +15,7 @@ use headwatch_slurm::Directory;
 use headwatch_slurm::live::{self, Poller};
 use headwatch_worker::Progress;
 
+use super::SharedCounters;
 use super::latency::Exchange;
 use super::probe::Probe;
 use crate::memory;
@@ -78,10 +79,17 @@ pub fn probe(
         .overdue_after(OVERDUE)
 }
 
-pub fn named_sockets(root: Root, directory: SharedDirectory, tracing: Arc<Exchange>) -> Probe<Sockets> {
+pub(super) fn named_sockets(
+    root: Root,
+    counters: SharedCounters,
+    directory: SharedDirectory,
+    tracing: Arc<Exchange>,
+) -> Probe<Sockets> {
     Probe::new("sockets", NamedSockets::default, move |sockets, settings, now| {
         let directory = directory.lock().unwrap().clone();
-        (sockets.scan(&root, (&directory, &tracing), settings, now), Duration::ZERO)
+        let scanned =
+            sockets.scanner.scan(&root, &settings.connections, counters.get(&root).ok().as_ref(), now);
+        (scanned.map(|scanned| sockets.name(scanned, &directory, &tracing, now)), Duration::ZERO)
     })
 }
 
@@ -92,14 +100,13 @@ struct NamedSockets {
 }
 
 impl NamedSockets {
-    fn scan(
+    fn name(
         &mut self,
-        root: &Root,
-        (directory, tracing): (&Directory, &Exchange),
-        settings: &Settings,
+        mut sockets: Sockets,
+        directory: &Directory,
+        tracing: &Exchange,
         now: Uptime,
-    ) -> Result<Sockets> {
-        let mut sockets = self.scanner.scan(root, &settings.connections, now)?;
+    ) -> Sockets {
         let peers = &self.scanner.peers;
         if peers.measured_at() == Some(now) {
             self.jobs =
@@ -119,6 +126,6 @@ impl NamedSockets {
         busiest.extend(sockets.busiest.drain(..).take(BUSIEST - busiest.len()));
         sockets.busiest = busiest;
         sockets.busiest.iter_mut().for_each(|client| directory.name(client));
-        Ok(Sockets { busiest_jobs: self.jobs.clone(), ..sockets })
+        Sockets { busiest_jobs: self.jobs.clone(), ..sockets }
     }
 }

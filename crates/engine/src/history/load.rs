@@ -5,9 +5,7 @@ use std::time::Duration;
 use super::History;
 use super::series::growth;
 use headwatch_model::settings::{Host, Saturation};
-use headwatch_model::tick::{
-    DiskCounters, EBS_LIMITS, EbsVolume, OPERATIONS, Stalls, Storage, System, Volume,
-};
+use headwatch_model::tick::{EBS_LIMITS, EbsVolume, OPERATIONS, Stalls, Storage, System, Volume};
 use headwatch_model::{Uptime, text};
 
 /// Below this many wake-ups a second, the waited share is noise.
@@ -145,15 +143,15 @@ impl History {
             let counters = |storage: &Storage| {
                 storage.volumes.iter().find(|v| v.device == volume.device).map(|v| v.counters)
             };
-            let rate = |part: fn(DiskCounters) -> u64| {
-                self.storage.rate(start, |old, new| growth(part(counters(old)?), part(counters(new)?)))
-            };
-            Some(DiskLoad {
-                volume,
-                iops: rate(|counters| counters.operations)?,
-                bytes: rate(|counters| counters.bytes)?,
-                queue: rate(|counters| counters.wait_ms)? / 1000.0,
-            })
+            let [iops, bytes, wait_ms] = self.storage.rates(start, |old, new| {
+                let Some((old, new)) = counters(old).zip(counters(new)) else { return [None; 3] };
+                [
+                    growth(old.operations, new.operations),
+                    growth(old.bytes, new.bytes),
+                    growth(old.wait_ms, new.wait_ms),
+                ]
+            });
+            Some(DiskLoad { volume, iops: iops?, bytes: bytes?, queue: wait_ms? / 1000.0 })
         })
     }
 

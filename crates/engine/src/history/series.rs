@@ -1,4 +1,3 @@
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use headwatch_model::settings::LONGEST_WINDOW;
@@ -10,25 +9,34 @@ pub(crate) const FRESH: Duration = Duration::from_secs(3);
 const JITTER: Duration = Duration::from_millis(500);
 /// Readings come once a second, but a damaged recording can crowd any number into a window.
 const MOST_VALUES: usize = 4 * LONGEST_WINDOW as usize;
+const SPARE_VALUES: usize = 16;
 
 /// A source's recent values, oldest first.
-pub(crate) struct Series<T>(VecDeque<(Uptime, T)>);
+pub(crate) struct Series<T> {
+    all: Vec<(Uptime, T)>,
+    /// How many at the front are too old. They are dropped a few at a time, to keep the rest in one slice.
+    expired: usize,
+}
 
 impl<T> Default for Series<T> {
     fn default() -> Self {
-        Self(VecDeque::new())
+        Self { all: Vec::new(), expired: 0 }
     }
 }
 
 impl<T: Clone> Series<T> {
+    fn values(&self) -> &[(Uptime, T)] {
+        &self.all[self.expired..]
+    }
+
     /// Returns the value if it has not been seen before.
     pub fn record<'a>(&mut self, reading: &'a Reading<T>) -> Option<&'a T> {
         match reading {
-            Reading::Value { at, value } if self.0.back().is_none_or(|(last, _)| last < at) => {
+            Reading::Value { at, value } if self.values().last().is_none_or(|(last, _)| last < at) => {
                 self.push(*at, value.clone());
                 return Some(value);
             }
-            Reading::Absent(_) => self.0.clear(),
+            Reading::Absent(_) => *self = Self::default(),
             _ => {}
         }
         None
@@ -36,23 +44,28 @@ impl<T: Clone> Series<T> {
 
     pub fn push(&mut self, at: Uptime, value: T) {
         let oldest = at - Duration::from_secs(LONGEST_WINDOW + 5);
-        while self.0.len() >= MOST_VALUES || self.0.front().is_some_and(|(at, _)| *at < oldest) {
-            self.0.pop_front();
+        while self.values().len() >= MOST_VALUES || self.values().first().is_some_and(|(at, _)| *at < oldest)
+        {
+            self.expired += 1;
         }
-        self.0.push_back((at, value));
+        if self.all.len() == self.all.capacity() {
+            self.all.drain(..std::mem::take(&mut self.expired));
+            self.all.reserve_exact(SPARE_VALUES);
+        }
+        self.all.push((at, value));
     }
 
     /// The last value, however old.
     pub fn last(&self) -> Option<&T> {
-        self.0.back().map(|(_, value)| value)
+        self.values().last().map(|(_, value)| value)
     }
 
     pub fn before_last(&self) -> Option<&T> {
-        self.0.iter().nth_back(1).map(|(_, value)| value)
+        self.values().iter().nth_back(1).map(|(_, value)| value)
     }
 
     pub fn last_at(&self) -> Option<Uptime> {
-        self.0.back().map(|(at, _)| *at)
+        self.values().last().map(|(at, _)| *at)
     }
 
     pub fn fresh(&self, now: Uptime) -> Option<&T> {
@@ -60,33 +73,52 @@ impl<T: Clone> Series<T> {
     }
 
     pub fn no_older_than(&self, oldest: Uptime) -> Option<&T> {
-        self.0.back().filter(|(at, _)| *at >= oldest).map(|(_, value)| value)
+        self.values().last().filter(|(at, _)| *at >= oldest).map(|(_, value)| value)
+    }
+
+    fn window(&self, start: Uptime) -> &[(Uptime, T)] {
+        let (values, oldest) = (self.values(), start - JITTER);
+        &values[values.partition_point(|(at, _)| *at < oldest)..]
     }
 
     pub fn since(&self, start: Uptime) -> impl Iterator<Item = &(Uptime, T)> + Clone {
-        self.0.range(self.0.partition_point(|(at, _)| *at < start - JITTER)..)
+        self.window(start).iter()
     }
 
     /// Consecutive values since `start`, with the seconds between them.
     pub fn steps(&self, start: Uptime) -> impl Iterator<Item = (&T, &T, f64)> {
-        let values = self.since(start);
-        (values.clone().zip(values.skip(1)))
-            .map(|((then, old), (now, new))| (old, new, now.since(*then).as_secs_f64()))
+        (self.window(start).array_windows())
+            .map(|[(then, old), (now, new)]| (old, new, now.since(*then).as_secs_f64()))
     }
 
     /// Growth per second since `start`, over the steps for which `growth` has an answer.
     pub fn rate(&self, start: Uptime, growth: impl Fn(&T, &T) -> Option<u64>) -> Option<f64> {
-        let (total, seconds) = (self.steps(start))
-            .filter_map(|(old, new, seconds)| Some((growth(old, new)? as f64, seconds)))
-            .fold((0.0, 0.0), |sum, step| (sum.0 + step.0, sum.1 + step.1));
-        (seconds > 0.0).then(|| total / seconds)
+        self.rates(start, |old, new| [growth(old, new)])[0]
+    }
+
+    /// The same for several counters at once.
+    pub fn rates<const N: usize>(
+        &self,
+        start: Uptime,
+        growth: impl Fn(&T, &T) -> [Option<u64>; N],
+    ) -> [Option<f64>; N] {
+        let mut sums = [(0u64, 0u64); N];
+        for [(then, old), (now, new)] in self.window(start).array_windows() {
+            for ((total, ms), growth) in sums.iter_mut().zip(growth(old, new)) {
+                let Some(growth) = growth else { continue };
+                (*total, *ms) =
+                    (total.saturating_add(growth), ms.saturating_add(now.0.saturating_sub(then.0)));
+            }
+        }
+        sums.map(|(total, ms)| (ms > 0).then(|| total as f64 * 1000.0 / ms as f64))
     }
 
     /// Whether the values reach from about `start` to about `now`, with no long gap.
     pub fn covers(&self, start: Uptime, now: Uptime) -> bool {
+        let window = self.window(start);
         self.fresh(now).is_some()
-            && self.since(start).next().is_some_and(|(at, _)| *at <= start + FRESH / 2)
-            && self.steps(start).all(|(_, _, seconds)| seconds <= 2.0 * FRESH.as_secs_f64())
+            && window.first().is_some_and(|(at, _)| *at <= start + FRESH / 2)
+            && window.array_windows().all(|[(then, _), (next, _)]| *next <= *then + FRESH * 2)
     }
 }
 

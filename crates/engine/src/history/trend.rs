@@ -23,13 +23,16 @@ impl Trend {
         if self.0.len() >= KEPT {
             self.0.pop_front();
         }
+        // After the clock has stepped back, the later times would be ambiguous.
+        self.0.truncate(self.0.partition_point(|(other, _)| *other <= time.as_second()));
         self.0.push_back((time.as_second(), strain));
     }
 
     pub fn mean(&self, from: Timestamp, to: Timestamp) -> Option<Strain> {
-        let span = from.as_second()..=to.as_second();
-        let within = self.0.iter().filter(|(time, _)| span.contains(time)).map(|(_, strain)| strain);
-        let count = within.clone().count() as f32;
+        let first = self.0.partition_point(|(time, _)| *time < from.as_second());
+        let end = self.0.partition_point(|(time, _)| *time <= to.as_second());
+        let within = self.0.range(first..end.max(first)).map(|(_, strain)| strain);
+        let count = within.len() as f32;
         let mean = |part: fn(&Strain) -> f32| within.clone().map(part).sum::<f32>() / count;
         (count > 0.0).then(|| Strain {
             saturated: mean(|strain| strain.saturated),

@@ -1,16 +1,19 @@
 //! Counts confirmed NFSv4 clients, which go on existing while their connections are evicted.
 
-use std::collections::HashSet;
+use std::time::Duration;
 
+use foldhash::{HashSet, HashSetExt};
 use headwatch_model::Uptime;
 
 use super::arrivals::Arrivals;
-use super::counters;
 use crate::{Result, Root};
 
 const CLIENTS: &str = "/proc/fs/nfsd/clients";
 /// A confirmed client is read again once in this many scans; it can only lapse, and slowly.
-const RECHECK_EVERY: u64 = 30;
+const RECHECK_EVERY: u64 = 20;
+const REST: Duration = Duration::from_millis(4500);
+/// While nobody arrives the count can only fall, which is never urgent.
+const SETTLED_REST: Duration = Duration::from_millis(14_500);
 
 #[derive(Default)]
 pub struct Clients {
@@ -19,13 +22,29 @@ pub struct Clients {
     lapsed: HashSet<u64>,
     scans: u64,
     arrivals: Arrivals,
+    /// The accepts before the last scan for which it found no new client.
+    unconfirmed: u64,
     latest: Option<Result<u32>>,
 }
 
 impl Clients {
-    pub fn count(&mut self, root: &Root, now: Uptime) -> Result<u32> {
-        let due = self.arrivals.scan_is_due(counters::read(root).ok().map(|nfsd| nfsd.accepts), now);
-        let count = self.latest.take().filter(|_| !due).unwrap_or_else(|| self.scan(root));
+    /// `accepts` is nfsd's count of them, if that can be read.
+    pub fn count(&mut self, root: &Root, accepts: Option<u64>, now: Uptime) -> Result<u32> {
+        let arrivals = self.arrivals.since_scan(accepts);
+        let is_settled = arrivals == Some(0) && self.unconfirmed == 0;
+        let due = self.arrivals.scan_is_due(accepts, now, if is_settled { SETTLED_REST } else { REST });
+        if let Some(latest) = self.latest.clone().filter(|_| !due) {
+            return latest;
+        }
+        let before = self.confirmed.len();
+        let count = self.scan(root);
+        // A client is confirmed a moment after it connects.
+        self.unconfirmed =
+            arrivals.unwrap_or(1).saturating_sub(self.confirmed.len().saturating_sub(before) as u64);
+        self.arrivals.scanned(accepts, self.confirmed.len() as u32, now);
+        if self.arrivals.are_many(self.unconfirmed) {
+            self.arrivals.watch_closely(now);
+        }
         self.latest.insert(count).clone()
     }
 

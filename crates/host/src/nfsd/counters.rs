@@ -2,7 +2,7 @@
 
 use headwatch_model::tick::{NfsdCounters, OPERATIONS};
 
-use crate::{Error, Result, Root};
+use crate::{Error, ProcFile, Result, Root};
 
 /// The NFSv3 procedures and NFSv4 operations of each class in `OPERATIONS`.
 const NUMBERS: [(&[usize], &[usize]); OPERATIONS.len()] = [
@@ -17,7 +17,11 @@ const NUMBERS: [(&[usize], &[usize]); OPERATIONS.len()] = [
 ];
 
 pub fn read(root: &Root) -> Result<NfsdCounters> {
-    root.parse("/proc/net/rpc/nfsd", parse).map_err(|error| match error {
+    read_again(&mut ProcFile::default(), root)
+}
+
+pub fn read_again(file: &mut ProcFile, root: &Root) -> Result<NfsdCounters> {
+    file.parse(root, "/proc/net/rpc/nfsd", parse).map_err(|error| match error {
         Error::Absent(_) => Error::Absent("this machine has no NFS server".into()),
         failed => failed,
     })
@@ -25,26 +29,25 @@ pub fn read(root: &Root) -> Result<NfsdCounters> {
 
 /// Goes by label, because kernels add and drop both lines and fields.
 pub fn parse(text: &str) -> Option<NfsdCounters> {
+    let lines: Vec<(&str, &str)> =
+        text.lines().filter_map(|line| line.trim_ascii_start().split_once([' ', '\t'])).collect();
     let line = |label: &str| -> Vec<u64> {
-        let fields = text
-            .lines()
-            .map(str::split_whitespace)
-            .find_map(|mut fields| (fields.next() == Some(label)).then_some(fields));
-        fields.into_iter().flatten().map_while(|field| field.parse().ok()).collect()
+        let fields = lines.iter().find(|(name, _)| *name == label).map_or("", |(_, fields)| fields);
+        fields.split_ascii_whitespace().map_while(|field| field.parse().ok()).collect()
     };
-    let (io, v3, v4) = (line("io"), line("proc3"), line("proc4ops"));
+    let (io, rpc, v3, v4) = (line("io"), line("rpc"), line("proc3"), line("proc4ops"));
     // The first field of these lines is their length.
     let sum = |line: &[u64], numbers: &[usize]| {
         numbers.iter().filter_map(|n| line.get(n + 1)).fold(0, |sum: u64, count| sum.wrapping_add(*count))
     };
     Some(NfsdCounters {
         threads: (*line("th").first()?).try_into().ok()?,
-        calls: *line("rpc").first()?,
+        calls: *rpc.first()?,
         accepts: *line("net").get(3)?,
         read_bytes: *io.first()?,
         written_bytes: *io.get(1)?,
         // Stale file handles, and bad credentials, which is what an unknown client's are called.
-        refused: line("fh").first().unwrap_or(&0).wrapping_add(*line("rpc").get(3).unwrap_or(&0)),
+        refused: line("fh").first().unwrap_or(&0).wrapping_add(*rpc.get(3).unwrap_or(&0)),
         operations: NUMBERS.map(|(in_v3, in_v4)| sum(&v3, in_v3).wrapping_add(sum(&v4, in_v4))),
     })
 }

@@ -7,10 +7,11 @@ use headwatch_model::Uptime;
 use headwatch_model::tick::ThreadStates;
 use procfs::process::StatFlags;
 
-use super::counters;
-use crate::{Error, Result, Root};
+use crate::{Error, ProcFile, Result, Root};
 
-const ALWAYS_LOOKED_AT: usize = 16;
+const ALWAYS_LOOKED_AT: usize = 8;
+/// Far below the usual limit of 1,024 open files.
+const MOST_KEPT_OPEN: usize = 256;
 /// A thread that blocks on an otherwise idle server is seen within this many scans.
 const MOST_TURNS: usize = 8;
 /// Two readings of schedstat in a row have shown no change.
@@ -29,9 +30,12 @@ pub struct Threads {
 
 #[derive(Default)]
 struct Seen {
+    stat: ProcFile,
     state: Option<char>,
     /// Whether it had used CPU time since the look before.
     ran: bool,
+    /// It is not its turn.
+    waits: bool,
     cpu_ticks: Option<u64>,
     blocked: Option<Blocked>,
 }
@@ -66,7 +70,7 @@ impl Blocked {
 impl Seen {
     /// Returns the CPU ticks since the last look, or `None` if the thread is gone.
     fn look(&mut self, root: &Root, pid: u32, now: Uptime) -> Option<u64> {
-        let (state, ticks) = nfsd_stat(root, pid)?;
+        let (state, ticks) = nfsd_stat(&mut self.stat, root, pid)?;
         let grown = ticks.saturating_sub(self.cpu_ticks.replace(ticks).unwrap_or(ticks));
         let earlier = self.blocked.take();
         self.blocked = (state == 'D').then(|| Blocked::update(earlier, root, pid, now));
@@ -80,24 +84,23 @@ impl Seen {
 }
 
 impl Threads {
-    pub fn read(&mut self, root: &Root, now: Uptime) -> Result<ThreadStates> {
-        let running = counters::read(root)?.threads;
+    /// `running` is nfsd's own count of its threads.
+    pub fn read(&mut self, root: &Root, running: u32, now: Uptime) -> Result<ThreadStates> {
         if self.searched_for != Some(running) {
             self.search(root, running)?;
         }
         // Most threads of a large pool sleep for hours, so those take turns at being looked at.
         self.scans += 1;
         let turns = self.known.len().div_ceil(ALWAYS_LOOKED_AT).clamp(1, MOST_TURNS);
-        let (mut due, mut rest) = (Vec::new(), Vec::new());
-        for (index, (pid, seen)) in self.known.iter().enumerate() {
-            let dormant = seen.state.is_some() && !seen.ran && !seen.is_busy(self.idles_in_i);
-            let waits = dormant && index % turns != self.scans % turns;
-            if waits { &mut rest } else { &mut due }.push(*pid);
-        }
-        self.look_at(root, &due, now);
+        let (turn, idles_in_i) = (self.scans % turns, self.idles_in_i);
+        self.look_at(root, now, |index, seen| {
+            seen.waits =
+                seen.state.is_some() && !seen.ran && !seen.is_busy(idles_in_i) && index % turns != turn;
+            !seen.waits
+        });
         // Where any work shows, the count must be exact.
-        if self.states().busy > 0 {
-            self.look_at(root, &rest, now);
+        if self.known.values().any(|seen| seen.is_busy(self.idles_in_i)) {
+            self.look_at(root, now, |_, seen| seen.waits);
         }
         Ok(self.states())
     }
@@ -114,16 +117,25 @@ impl Threads {
         Ok(())
     }
 
-    fn look_at(&mut self, root: &Root, pids: &[u32], now: Uptime) {
-        for pid in pids {
-            let mut seen = self.known.remove(pid).unwrap_or_default();
+    fn look_at(&mut self, root: &Root, now: Uptime, mut is_due: impl FnMut(usize, &mut Seen) -> bool) {
+        let mut gone = Vec::new();
+        for (index, (pid, seen)) in self.known.iter_mut().enumerate() {
+            if !is_due(index, seen) {
+                continue;
+            }
             let Some(ticks) = seen.look(root, *pid, now) else {
-                self.searched_for = None;
+                gone.push(*pid);
                 continue;
             };
             self.cpu_ms = self.cpu_ms.saturating_add(ticks.saturating_mul(1000) / procfs::ticks_per_second());
             self.idles_in_i |= seen.state == Some('I');
-            self.known.insert(*pid, seen);
+            if index >= MOST_KEPT_OPEN {
+                seen.stat = ProcFile::default();
+            }
+        }
+        for pid in gone {
+            self.known.remove(&pid);
+            self.searched_for = None;
         }
     }
 
@@ -141,13 +153,14 @@ impl Threads {
 }
 
 pub fn is_nfsd(root: &Root, pid: u32) -> bool {
-    nfsd_stat(root, pid).is_some()
+    nfsd_stat(&mut ProcFile::default(), root, pid).is_some()
 }
 
 /// The state and the CPU ticks. Any user can name a process nfsd; none can make it a kernel thread.
-fn nfsd_stat(root: &Root, pid: u32) -> Option<(char, u64)> {
-    let text = root.read(format!("/proc/{pid}/stat")).ok()?;
-    let mut fields = text.rsplit_once(") ").filter(|(name, _)| name.ends_with(" (nfsd"))?.1.split(' ');
+fn nfsd_stat(file: &mut ProcFile, root: &Root, pid: u32) -> Option<(char, u64)> {
+    let text = file.read(root, &format!("/proc/{pid}/stat")).ok()?;
+    let mut fields =
+        text.rsplit_once(')').filter(|(name, _)| name.ends_with(" (nfsd"))?.1.split_ascii_whitespace();
     let state = fields.next()?.chars().next()?;
     let mut number = |skip| fields.nth(skip)?.parse::<u64>().ok();
     let (flags, user, system) = (number(5)?, number(4)?, number(0)?);
@@ -167,22 +180,21 @@ mod tests {
     fn state_s_is_busy_only_where_idle_is_i_and_impostors_never_count() {
         let kernel = StatFlags::PF_KTHREAD.bits();
         let (_dir, root) = tree(&[
-            ("/proc/net/rpc/nfsd", "io 0 0\nth 3\nnet 0 0 0 0\nrpc 0\n"),
             ("/proc/10/stat", &stat('D', kernel)),
             ("/proc/11/stat", &stat('S', kernel)),
             ("/proc/12/stat", &stat('S', kernel)),
             ("/proc/13/stat", &stat('R', 0)),
         ]);
         let mut threads = Threads::default();
-        assert_eq!(threads.read(&root, Uptime(0)).unwrap().busy, 1);
+        assert_eq!(threads.read(&root, 3, Uptime(0)).unwrap().busy, 1);
         std::fs::write(root.join("/proc/12/stat"), stat('I', kernel)).unwrap();
-        let later = threads.read(&root, Uptime(4000)).unwrap();
+        let later = threads.read(&root, 3, Uptime(4000)).unwrap();
         assert_eq!((later.busy, later.blocked, later.stuck_seconds), (2, 1, 4));
     }
 
     #[test]
     fn in_a_large_idle_pool_a_lone_blocked_thread_soon_shows_and_a_busy_half_at_once() {
-        let (_dir, root) = tree(&[("/proc/net/rpc/nfsd", "io 0 0\nth 200\nnet 0 0 0 0\nrpc 0\n")]);
+        let (_dir, root) = tree(&[]);
         let set = |pids: std::ops::Range<u32>, state| {
             for directory in pids.map(|pid| root.join(format!("/proc/{pid}"))) {
                 std::fs::create_dir_all(&directory).unwrap();
@@ -190,7 +202,7 @@ mod tests {
             }
         };
         let mut threads = Threads::default();
-        let mut busy = || threads.read(&root, Uptime(0)).unwrap().busy;
+        let mut busy = || threads.read(&root, 200, Uptime(0)).unwrap().busy;
         set(0..200, 'I');
         assert_eq!(busy(), 0);
         set(77..78, 'D');

@@ -10,15 +10,17 @@ use std::time::Duration;
 use diag::Scope;
 use headwatch_model::Uptime;
 use headwatch_model::settings::Connections;
-use headwatch_model::tick::Sockets;
+use headwatch_model::tick::{NfsdCounters, Sockets};
 pub use peers::{BUSIEST, Peers, Traffic};
 
 use crate::nfsd::arrivals::Arrivals;
 use crate::nfsd::counters;
-use crate::{Result, Root};
+use crate::{ProcFile, Result, Root};
 
 /// Byte counters make a scan several times dearer, so most scans leave them out.
 const TRAFFIC_EVERY: Duration = Duration::from_millis(4500);
+/// A departure shows this late at most.
+const REST: Duration = Duration::from_millis(4500);
 const MOST_LISTENERS: usize = 8;
 
 /// A listening or established socket whose local port is the NFS port.
@@ -36,20 +38,39 @@ pub struct Socket {
 pub struct Scanner {
     pub peers: Peers,
     scans: u64,
+    counters: ProcFile,
+    /// As they were a second ago.
+    nfsd: Option<NfsdCounters>,
     arrivals: Arrivals,
+    /// The connections that the last scan saw before nfsd had counted them.
+    unaccepted: u64,
     latest: Sockets,
 }
 
 impl Scanner {
-    pub fn scan(&mut self, root: &Root, settings: &Connections, now: Uptime) -> Result<Sockets> {
+    /// `nfsd` is this second's counters, if they can be read.
+    pub fn scan(
+        &mut self,
+        root: &Root,
+        settings: &Connections,
+        nfsd: Option<&NfsdCounters>,
+        now: Uptime,
+    ) -> Result<Sockets> {
         let port = settings.port.0 as u16;
         let dump = |scope| root.is_real().then(|| diag::dump(port, scope).ok()).flatten();
-        let accepts = counters::read(root).ok().map(|counters| counters.accepts);
-        if !self.arrivals.scan_is_due(accepts, now)
-            && dump(Scope::Listeners).is_some_and(|l| self.is_calm(&l))
-        {
+        let before = std::mem::replace(&mut self.nfsd, nfsd.cloned());
+        let is_serving =
+            before.zip(nfsd).is_some_and(|(old, new)| new.calls > old.calls && new.threads == old.threads);
+        let is_calm = || {
+            self.latest.accept_queue == 0
+                && (is_serving || dump(Scope::Listeners).is_some_and(|it| self.is_calm(&it)))
+        };
+        let is_due =
+            self.unaccepted > 0 || self.arrivals.scan_is_due(nfsd.map(|nfsd| nfsd.accepts), now, REST);
+        if !is_due && is_calm() {
             return Ok(self.latest.clone());
         }
+        let accepts = counters::read_again(&mut self.counters, root).ok().map(|counters| counters.accepts);
         self.scans += 1;
         // The second scan also measures, so that a brief `status` has rates.
         let with_traffic =
@@ -61,14 +82,29 @@ impl Scanner {
         if with_traffic {
             self.peers.measure(&sockets, now);
         }
-        self.latest = tally(&sockets, Sockets { accepts, ..self.peers.totals() });
+        let scanned = tally(&sockets, Sockets { accepts, ..self.peers.totals() });
+        self.pace(&scanned, now);
+        self.latest = scanned;
         Ok(self.latest.clone())
+    }
+
+    /// Only plain growth can wait. Reconnects are counted from each second's scan.
+    fn pace(&mut self, scanned: &Sockets, now: Uptime) {
+        let seen = self.unaccepted + (scanned.first_connections - self.latest.first_connections);
+        let accepted = self.arrivals.since_scan(scanned.accepts);
+        if accepted.is_none_or(|accepted| accepted > seen) {
+            self.arrivals.watch_closely(now);
+        }
+        let most =
+            u64::from(scanned.accept_queue) + scanned.first_connections - self.latest.first_connections;
+        self.unaccepted = accepted.map_or(0, |accepted| seen.saturating_sub(accepted).min(most));
+        self.arrivals.scanned(scanned.accepts, scanned.open, now);
     }
 
     /// A stalled server accepts nobody, and a restarted one may have nobody to accept.
     fn is_calm(&self, listeners: &[Socket]) -> bool {
         let (now, before) = (tally(listeners, Sockets::default()), &self.latest);
-        now.listeners == before.listeners && [now.accept_queue, before.accept_queue] == [0, 0]
+        now.listeners == before.listeners && now.accept_queue == 0
     }
 }
 
@@ -110,7 +146,7 @@ mod tests {
         let settings = Connections { port: Within(address.port().into()), ..Connections::default() };
         // A root that only looks different takes the /proc route.
         let [by_diag, by_proc] = ["/", "/proc/.."]
-            .map(|root| Scanner::default().scan(&Root(root.into()), &settings, Uptime(1)).unwrap());
+            .map(|root| Scanner::default().scan(&Root(root.into()), &settings, None, Uptime(1)).unwrap());
         assert_eq!(
             (by_diag.open, by_diag.accept_queue, by_diag.with_unread_bytes, by_diag.peers),
             (3, 2, 1, 1)

@@ -1,9 +1,9 @@
 //! What is remembered about each client address between scans.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use foldhash::{HashMap, HashMapExt};
 use headwatch_model::Uptime;
 use headwatch_model::tick::{Client, Sockets};
 

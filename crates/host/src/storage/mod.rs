@@ -15,7 +15,7 @@ use procfs::DiskStat;
 use rustix::fs::getxattr;
 use rustix::io::Errno;
 
-use crate::{Error, Result, Root};
+use crate::{Error, ProcFile, Result, Root};
 
 const LAYOUT_EVERY: Duration = Duration::from_secs(10);
 const EXPORTS_NAMED: usize = 8;
@@ -24,6 +24,7 @@ const EXPORTS_NAMED: usize = 8;
 #[derive(Default)]
 pub struct Disks {
     layout: Option<(Uptime, Storage)>,
+    diskstats: ProcFile,
 }
 
 impl Disks {
@@ -36,7 +37,7 @@ impl Disks {
         };
         let mut storage = layout.clone();
         if !storage.volumes.is_empty() {
-            let table = root.read("/proc/diskstats").map_err(Error::required)?;
+            let table = self.diskstats.read(root, "/proc/diskstats").map_err(Error::required)?;
             storage.volumes.retain_mut(|volume| {
                 volume.suspended = devices::is_suspended(root, &volume.device);
                 counters(&table, volume).map(|counters| volume.counters = counters).is_some()
@@ -69,7 +70,7 @@ fn counters(table: &str, volume: &Volume) -> Option<DiskCounters> {
         true => volume.disks.iter().any(|disk| disk.device == device),
         false => volume.device == device,
     };
-    let rows = table.lines().filter(|row| row.split_whitespace().nth(2).is_some_and(counted));
+    let rows = table.lines().filter(|row| row.split_ascii_whitespace().nth(2).is_some_and(counted));
     let stats: Vec<DiskStat> = rows.map(|row| DiskStat::from_line(row).ok()).collect::<Option<_>>()?;
     let sum = |parts: fn(&DiskStat) -> [u64; 2]| stats.iter().flat_map(parts).fold(0, u64::wrapping_add);
     (!stats.is_empty()).then(|| DiskCounters {

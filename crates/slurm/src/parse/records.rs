@@ -6,13 +6,20 @@ use super::values::{self, leading, present};
 use headwatch_model::slurm::hostlist::{self, LONGEST_NAME, expand};
 use headwatch_model::slurm::{Config, Job, Node, Reservation, Switch};
 
+const USUAL_PAIRS: usize = 48;
+
 /// The pairs of a record, up to the first key whose value is free text.
 pub struct Record<'a>(Vec<(&'a str, &'a str)>);
 
 impl<'a> Record<'a> {
     pub fn new(text: &'a str, free_text: &[&str]) -> Self {
-        let pairs = text.split_ascii_whitespace().filter_map(|word| word.split_once('='));
-        Self(pairs.take_while(|(key, _)| !free_text.contains(key)).collect())
+        let pairs = text.split_ascii_whitespace().filter_map(|word| {
+            let (key, value) = word.split_at(word.bytes().position(|byte| byte == b'=')?);
+            Some((key, &value[1..]))
+        });
+        let mut record = Vec::with_capacity(USUAL_PAIRS);
+        record.extend(pairs.take_while(|(key, _)| !free_text.contains(key)));
+        Self(record)
     }
 
     /// The first occurrence wins, so that later text cannot forge a field.
@@ -31,14 +38,17 @@ impl<'a> Record<'a> {
 
 pub fn node(text: &str) -> Option<(String, Node)> {
     let record = Record::new(text, &["Reason", "Comment", "Extra"]);
-    let instance_type = text.rsplit_once(" InstanceType=").and_then(|(_, rest)| rest.split(' ').next());
+    // Most records have neither of these, which `contains` tells far sooner than a search for the place.
+    let having = |key: &str| Some(text).filter(|text| text.contains(key));
+    let instance_type =
+        having(" InstanceType=").and_then(|text| text.rsplit_once(" InstanceType=")?.1.split(' ').next());
     let features = [record.text("AvailableFeatures"), present(instance_type.unwrap_or_default())];
     let version = record.get("Version").and_then(|version| version.split_once('.'));
     let layout = ["Sockets", "CoresPerSocket", "ThreadsPerCore"].map(|key| record.number(key));
     let node = Node {
         state: values::node_state(record.get("State")?)?,
         partitions: record.text("Partitions").into(),
-        reason: reason(text).unwrap_or_default(),
+        reason: having(" Reason=").and_then(reason).unwrap_or_default(),
         address: record.text("NodeAddr").into(),
         cpus: Some(record.number("CPUTot")?),
         layout: layout.iter().all(Option::is_some).then(|| layout.map(Option::unwrap_or_default)),

@@ -94,21 +94,28 @@ pub fn plain_connection(client: u32) -> TcpStream {
 
 impl Fleet {
     /// Clients that ask something only twice a minute, which leaves an emulated CPU to others.
-    /// Mounts get dearer as the fleet grows, so only a few are under way at a time.
     pub fn quiet(clients: u32, path: &'static str) -> Self {
-        add_addresses(clients);
         let mut fleet = Self::default();
-        for client in 0..clients {
-            fleet.add_quiet(client..client + 1, path);
-            while fleet.mounted() + 4 < client {
+        fleet.grow_quietly(clients, Duration::ZERO, path);
+        fleet
+    }
+
+    /// Adds a quiet client every `gap`, until there are `clients`. Mounts get dearer as the fleet grows,
+    /// so only a few are under way at a time.
+    pub fn grow_quietly(&mut self, clients: u32, gap: Duration, path: &'static str) {
+        add_addresses(clients);
+        let (first, start) = (self.mounted(), Instant::now());
+        for client in first..clients {
+            thread::sleep((gap * (client - first)).saturating_sub(start.elapsed()));
+            self.add_quiet(client..client + 1, path);
+            while self.mounted() + 4 < client {
                 thread::sleep(Duration::from_millis(20));
             }
             if (client + 1) % 500 == 0 {
                 println!("{} of {clients} clients have mounted", client + 1);
             }
         }
-        fleet.wait_for(clients);
-        fleet
+        self.wait_for(clients);
     }
 
     /// Quiet clients. NFSv3 knows an export by its whole path.

@@ -9,7 +9,7 @@ use headwatch_lab::{sh, wait_until};
 use crate::host::binary;
 
 /// The best of three: seconds, and peak MiB.
-fn timed(command: &str) -> (f64, f64) {
+pub fn timed(command: &str) -> (f64, f64) {
     let once = |_| {
         let report = sh(&format!("(/usr/bin/time -f '%e %M' {command} | cat >/dev/null) 2>&1 | tail -n 1"));
         let (seconds, kib) = report.split_once(' ').unwrap();

@@ -20,6 +20,7 @@ mod overhead;
 mod pages;
 mod prometheus;
 mod publish;
+mod replay_speed;
 mod rules;
 pub mod samples;
 mod saturation;
@@ -270,7 +271,8 @@ pub const SUITES: &[Suite] = &[
         scenarios![
             benchmarks::explain_beside_grep,
             benchmarks::explain_a_million_distinct_errors,
-            benchmarks::slurm_poll
+            benchmarks::slurm_poll,
+            replay_speed::a_day_beside_the_first_release
         ],
     ),
     suite("samples", When::Samples, Machine::Guest("6.1"), samples::IN_GUEST),
