@@ -1,3 +1,4 @@
+use std::fmt;
 use std::sync::Arc;
 
 use headwatch_model::change::Change;
@@ -5,7 +6,11 @@ use headwatch_model::report::Event;
 use headwatch_model::state::ControllerState;
 use headwatch_model::{Settings, Tick};
 use jiff::Timestamp;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
+
+use crate::members::Members;
+use crate::patch::Name;
 
 /// `migrate` turns the ticks of version 1 into those of version 2.
 pub(crate) const VERSION: u32 = 2;
@@ -27,7 +32,7 @@ pub struct Header {
 }
 
 /// Each later line.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize)]
 pub(crate) struct Line<Patch> {
     /// A patch of the previous tick. The last line of a clean stop has none.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,10 +40,35 @@ pub(crate) struct Line<Patch> {
     /// With the first tick, and whenever they change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<Settings>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<Event>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<Change>,
+}
+
+/// Reads a line, and applies its patch on the way. `tick` then says whether the members' tick has followed.
+pub(crate) struct NextLine<'a>(pub &'a mut Members);
+
+impl<'de> Visitor<'de> for NextLine<'_> {
+    type Value = Line<bool>;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Line<bool>, A::Error> {
+        let mut line = Line::default();
+        while let Some(Name(name)) = object.next_key()? {
+            match &*name {
+                "tick" => line.tick = Some(object.next_value_seed(&mut *self.0)? && line.tick != Some(false)),
+                "settings" => line.settings = object.next_value()?,
+                "events" => line.events = object.next_value()?,
+                "action" => line.action = object.next_value()?,
+                _ => _ = object.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(line)
+    }
 }
 
 /// One second of the live run.

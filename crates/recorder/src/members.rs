@@ -3,11 +3,11 @@
 
 use headwatch_model::{Reading, Tick, Uptime};
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::de::{DeserializeOwned, DeserializeSeed};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::patch::{self, Patch};
+use crate::patch::{self, Applied, Apply};
 
 /// Runs `$body` for each reading. One that is missing here is only slower.
 macro_rules! each_reading {
@@ -68,19 +68,19 @@ impl Members {
         swap_readings(tick, &mut new);
         is_same
     }
+}
 
-    /// Patches the JSON. Returns whether the tick has followed, or must be converted anew, and `None` if
-    /// the patch does not fit.
-    pub fn apply(&mut self, patch: Patch) -> Option<bool> {
-        let Patch::Members(members) = patch else { return patch.apply(&mut self.json).map(|()| false) };
+/// Reads a patch into the JSON. It gives whether the tick has followed, or must be converted anew.
+impl<'de> DeserializeSeed<'de> for &mut Members {
+    type Value = bool;
+
+    fn deserialize<D: Deserializer<'de>>(self, patch: D) -> Result<bool, D::Error> {
         let mut has_followed = true;
-        for (name, patch) in members {
-            let json = self.json.get_mut(&*name)?;
-            let only_at = patch.only("value").and_then(|value| value.only("at")).is_some();
-            patch.apply(json)?;
-            has_followed &= follow_member(&mut self.tick, &name, json, only_at);
-        }
-        Some(has_followed)
+        let each_member = &mut |name: &str, json: &Value, applied| {
+            has_followed &= follow_member(&mut self.tick, name, json, applied == Applied::AtOfValue)
+        };
+        let applied = Apply { value: &mut self.json, each_member: Some(each_member) }.deserialize(patch)?;
+        Ok(has_followed && applied != Applied::Whole)
     }
 }
 
@@ -157,7 +157,7 @@ mod tests {
             let whole = patch::between(&writer.json, &serde_json::to_value(&tick).unwrap());
             let patch = writer.advance(tick.clone()).unwrap();
             assert_eq!(patch, whole.unwrap());
-            match reader.apply(Patch::deserialize(&patch).unwrap()).unwrap() {
+            match (&mut reader).deserialize(&patch).unwrap() {
                 true => followed += 1,
                 false => reader.tick = Tick::deserialize(&reader.json).unwrap(),
             }

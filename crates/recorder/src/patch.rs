@@ -7,7 +7,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
@@ -35,75 +35,79 @@ pub(crate) fn between(old: &Value, new: &Value) -> Option<Value> {
     (!members.is_empty()).then_some(Value::Object(members))
 }
 
-/// A patch as it is read. It borrows its names from the line.
-pub(crate) enum Patch<'a> {
-    Growth(i64),
-    Members(Vec<(Cow<'a, str>, Patch<'a>)>),
-    Replacement(Value),
+/// Applies a patch as it is parsed, since to build it first would take longer than all the rest.
+pub(crate) struct Apply<'a> {
+    pub value: &'a mut Value,
+    /// Is shown each member of `value` once that is patched.
+    pub each_member: Option<EachMember<'a>>,
 }
 
-impl Patch<'_> {
-    /// `None` if it does not fit.
-    pub fn apply(self, value: &mut Value) -> Option<()> {
-        match self {
-            Self::Replacement(new) => *value = new,
-            Self::Growth(growth) => *value = value.as_i64()?.checked_add(growth)?.into(),
-            Self::Members(members) => {
-                for (name, patch) in members {
-                    patch.apply(match value {
-                        Value::Array(elements) => elements.get_mut(name.parse::<usize>().ok()?)?,
-                        _ => value.get_mut(&*name)?,
-                    })?;
-                }
-            }
-        }
-        Some(())
-    }
+pub(crate) type EachMember<'a> = &'a mut dyn FnMut(&str, &Value, Applied);
 
-    /// The patch of this member, if no other changes.
-    pub fn only(&self, wanted: &str) -> Option<&Self> {
-        match self {
-            Self::Members(members) if members.len() == 1 && members[0].0 == wanted => Some(&members[0].1),
-            _ => None,
-        }
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Applied {
+    Whole,
+    /// `{"at": ...}`
+    At,
+    /// `{"value": {"at": ...}}`, which only gives a reading a later time.
+    AtOfValue,
+    Members,
 }
 
-impl<'a> Deserialize<'a> for Patch<'a> {
-    fn deserialize<D: Deserializer<'a>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(PatchVisitor)
+/// A member's name, borrowed from the line if that can be.
+#[derive(Deserialize)]
+pub(crate) struct Name<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+fn misfit<E: Error>() -> E {
+    E::custom("a line does not follow from the one before")
+}
+
+impl<'de> DeserializeSeed<'de> for Apply<'_> {
+    type Value = Applied;
+
+    fn deserialize<D: Deserializer<'de>>(self, patch: D) -> Result<Applied, D::Error> {
+        patch.deserialize_any(self)
     }
 }
 
-struct PatchVisitor;
-
-impl<'a> Visitor<'a> for PatchVisitor {
-    type Value = Patch<'a>;
+impl<'de> Visitor<'de> for Apply<'_> {
+    type Value = Applied;
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str("a whole number, an object, or an array of one element")
     }
 
-    fn visit_i64<E>(self, growth: i64) -> Result<Patch<'a>, E> {
-        Ok(Patch::Growth(growth))
+    fn visit_i64<E: Error>(self, growth: i64) -> Result<Applied, E> {
+        *self.value = self.value.as_i64().and_then(|old| old.checked_add(growth)).ok_or_else(misfit)?.into();
+        Ok(Applied::Whole)
     }
 
-    fn visit_u64<E: Error>(self, growth: u64) -> Result<Patch<'a>, E> {
-        growth.try_into().map(Patch::Growth).map_err(E::custom)
+    fn visit_u64<E: Error>(self, growth: u64) -> Result<Applied, E> {
+        self.visit_i64(growth.try_into().map_err(|_| misfit())?)
     }
 
-    fn visit_seq<A: SeqAccess<'a>>(self, mut array: A) -> Result<Patch<'a>, A::Error> {
-        array.next_element()?.map(Patch::Replacement).ok_or_else(|| Error::invalid_length(0, &self))
+    fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<Applied, A::Error> {
+        *self.value = array.next_element()?.ok_or_else(misfit)?;
+        Ok(Applied::Whole)
     }
 
-    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Patch<'a>, A::Error> {
-        #[derive(Deserialize)]
-        struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-        let mut members = Vec::new();
-        while let Some((Name(name), patch)) = object.next_entry()? {
-            members.push((name, patch));
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Applied, A::Error> {
+        let mut all = None;
+        while let Some(Name(name)) = object.next_key()? {
+            let member = match &mut *self.value {
+                Value::Array(elements) => name.parse().ok().and_then(|index: usize| elements.get_mut(index)),
+                other => other.get_mut(&*name),
+            };
+            let member = member.ok_or_else(misfit)?;
+            let applied = object.next_value_seed(Apply { value: member, each_member: None })?;
+            self.each_member.iter_mut().for_each(|each| each(&name, member, applied));
+            all = Some(match (all, &*name, applied) {
+                (None, "at", _) => Applied::At,
+                (None, "value", Applied::At) => Applied::AtOfValue,
+                _ => Applied::Members,
+            });
         }
-        Ok(Patch::Members(members))
+        Ok(all.unwrap_or(Applied::Members))
     }
 }
 
@@ -129,7 +133,7 @@ mod tests {
         for _ in 0..20_000 {
             let (mut value, wanted) = (any(&mut random, 3), any(&mut random, 3));
             if let Some(patch) = between(&value, &wanted) {
-                Patch::deserialize(&patch).unwrap().apply(&mut value).unwrap();
+                Apply { value: &mut value, each_member: None }.deserialize(&patch).unwrap();
             }
             assert_eq!(value, wanted);
         }

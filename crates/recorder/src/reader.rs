@@ -8,14 +8,13 @@ use std::sync::mpsc::sync_channel;
 
 use flate2::read::MultiGzDecoder;
 use headwatch_model::{Settings, Tick};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::format::{Frame, Header, Line, SUFFIX, VERSION};
+use crate::format::{Frame, Header, Line, NextLine, SUFFIX, VERSION};
 use crate::members::Members;
 use crate::migrate;
-use crate::patch::Patch;
 
 const LONGEST_LINE: u64 = 8 << 20;
 /// How loosely the size of the tick is known.
@@ -45,7 +44,7 @@ pub struct Segment {
     pub damage: Option<String>,
     lines: BufReader<MultiGzDecoder<File>>,
     sample: u64,
-    line: Vec<u8>,
+    line: String,
     members: Members,
     /// The bytes of the tick's JSON when it was last measured, and those of the patches since.
     measured: u64,
@@ -56,8 +55,8 @@ pub struct Segment {
 impl Segment {
     pub fn open(path: &Path) -> io::Result<Self> {
         let mut lines = BufReader::new(MultiGzDecoder::new(File::open(path)?));
-        let mut line = Vec::new();
-        let first: Value = read_line(&mut lines, &mut line).ok().flatten().unwrap_or_default();
+        let mut line = String::new();
+        let first: Value = parse_line(&mut lines, &mut line).unwrap_or_default();
         let header: Header = match first["headwatch_recording"].as_u64() {
             None => return Err(io::Error::other("not a headwatch recording, or damaged at its start")),
             Some(version) if version > VERSION.into() => {
@@ -85,8 +84,7 @@ impl Segment {
         struct Glimpse {
             events: Option<IgnoredAny>,
         }
-        let lines =
-            std::iter::from_fn(|| read_line::<Glimpse>(&mut self.lines, &mut self.line).ok().flatten());
+        let lines = std::iter::from_fn(|| parse_line::<Glimpse>(&mut self.lines, &mut self.line));
         lines.take(MOST_TICKS as usize).any(|line| line.events.is_some())
     }
 
@@ -116,22 +114,19 @@ impl Segment {
     }
 
     fn read_frame(&mut self) -> io::Result<Option<Frame>> {
-        let Some(Line::<Patch> { tick, settings, events, action }) =
-            read_line(&mut self.lines, &mut self.line)?
-        else {
-            return Ok(None);
-        };
-        let Some(patch) = tick else {
+        let Some(line) = read_line(&mut self.lines, &mut self.line)? else { return Ok(None) };
+        let mut line = serde_json::Deserializer::from_str(line);
+        let Line { tick, settings, events, action } = line.deserialize_map(NextLine(&mut self.members))?;
+        line.end()?;
+        let Some(has_followed) = tick else {
             self.stopped = true;
             // Reaching the end checks the checksum.
             return self.lines.fill_buf().map(|_| None);
         };
         let broken = || io::Error::other("a line does not follow from the one before");
-        let has_followed = self
-            .members
-            .apply(patch)
-            .filter(|_| self.sample - self.header.sample < MOST_TICKS)
-            .ok_or_else(broken)?;
+        if self.sample - self.header.sample >= MOST_TICKS {
+            return Err(broken());
+        }
         // Patches add up, but any tick must fit a segment's first line.
         self.unmeasured += self.line.len() as u64;
         if self.unmeasured > self.measured + MEASURE_EVERY {
@@ -166,14 +161,16 @@ impl Iterator for Segment {
     }
 }
 
-fn read_line<'a, T: Deserialize<'a>>(
-    lines: &mut impl BufRead,
-    line: &'a mut Vec<u8>,
-) -> io::Result<Option<T>> {
+fn read_line<'a>(lines: &mut impl BufRead, line: &'a mut String) -> io::Result<Option<&'a str>> {
     line.clear();
-    match lines.take(LONGEST_LINE).read_until(b'\n', line)? as u64 {
+    match lines.take(LONGEST_LINE).read_line(line)? as u64 {
         0 => Ok(None),
         LONGEST_LINE => Err(io::Error::other("a line passes 8 MiB")),
-        _ => Ok(Some(serde_json::from_slice(line)?)),
+        _ => Ok(Some(line)),
     }
+}
+
+/// `None` at the end, and at any damage.
+fn parse_line<T: DeserializeOwned>(lines: &mut impl BufRead, line: &mut String) -> Option<T> {
+    serde_json::from_str(read_line(lines, line).ok()??).ok()
 }
