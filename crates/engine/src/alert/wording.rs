@@ -50,7 +50,7 @@ pub(super) fn alert(finding: &Finding, incident: &Incident, report: &Report, set
         finding.summary.clone(),
         String::new(),
     ];
-    lines.extend(finding.evidence.first().map(|proof| format!("Proof: {proof}")));
+    lines.extend(finding.evidence.first().map(|line| format!("Evidence: {line}")));
     lines.extend(cause.map(|cause| format!("Probable cause: {}", cause.summary)));
     lines.extend(symptoms.clone().map(|symptom| format!("Also: {}", symptom.summary)));
     // These name their culprits themselves. By traffic, the busiest client would often be a victim.
@@ -70,7 +70,8 @@ pub(super) fn alert(finding: &Finding, incident: &Incident, report: &Report, set
         )
     }));
     lines.extend(
-        (incident.hush == Hush::Lifted).then(|| "Its silence has ended, and it is still there.".into()),
+        (incident.hush == Hush::Lifted)
+            .then(|| "Its silence has ended, and the problem is still there.".into()),
     );
     lines.push(String::new());
     lines.extend(cause.map(|cause| format!("First: {}", cause.fix)));
@@ -137,7 +138,8 @@ fn improvement(cluster: &str, news: &str, incident: &Incident, report: &Report) 
 
 pub(super) fn digest(cluster: &str) -> Alert {
     let body = format!("{cluster}: some alerts were held back by the hourly cap.");
-    let (subject, gist) = (subject(cluster, "alerts were held back".into()), "They are over now.".into());
+    let (subject, gist) =
+        (subject(cluster, "alerts were held back".into()), "Those problems are over now.".into());
     Alert { subject, body, gist, news: News::HeldBack, ..Alert::default() }
 }
 
@@ -147,7 +149,7 @@ pub(super) fn held_back(waiting: &[Kind], ended: &[Kind], capped: bool) -> Strin
         let count = text::count(names.len(), "alert");
         (!names.is_empty()).then(|| format!("\n\nHeld back {count}, {what}: {}.", text::some_of(&names)))
     };
-    let cap = "\n\nThe hourly cap on lesser alerts is reached, so `headwatch status` may show more. Critical alerts still come at once.";
+    let cap = "\n\nThe hourly cap on alerts that are not critical is reached, so `headwatch status` may show more. Critical alerts still come at once.";
     [list(waiting, "still open"), list(ended, "now over"), capped.then(|| cap.into())]
         .into_iter()
         .flatten()

@@ -21,7 +21,7 @@ pub(crate) fn quotes<'a>(events: impl Iterator<Item = &'a LogEvent>) -> Vec<Stri
 pub(crate) fn quote(event: &LogEvent) -> String {
     if event.meaning.id == ids::SUPPRESSED {
         let hidden = text::count(event.count, "more network message");
-        return format!("The kernel's rate limit hid {hidden}, so counts are lower bounds");
+        return format!("The kernel's rate limit hid {hidden}, so the real counts may be higher");
     }
     let who = match event.program.as_str() {
         KERNEL => "Kernel log",

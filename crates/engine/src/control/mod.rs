@@ -84,7 +84,7 @@ impl Controller {
         let Some(change) = made else { return };
         let (reason, because) = match wanted {
             Some(decision) => (decision.reason, decision.because),
-            None => (Reason::Recorded, "the live run decided so".into()),
+            None => (Reason::Recorded, "the daemon made this change when the recording was made".into()),
         };
         self.in_flight =
             Some(Decision { reason, because, change: Some(change.clone()), refusal: None, at: now });
@@ -186,7 +186,7 @@ impl Controller {
                 Some("The pause is over".into())
             }
             None => (memory.stand_down_until.take_if(|until| expired(*until)))
-                .map(|_| "No longer standing down".into()),
+                .map(|_| "No longer standing down: headwatch may raise nfsd's settings again".into()),
         }
     }
 
@@ -230,7 +230,7 @@ impl Controller {
             self.raises = Default::default();
             if self.memory.stand_down_until.take().is_some() {
                 self.baseline = None;
-                return Some("nfsd stopped or restarted, which ends the stand-down".into());
+                return Some("nfsd stopped or restarted, so headwatch is no longer standing down".into());
             }
         }
         let threads = history.pools.fresh(now)?.total();
@@ -250,7 +250,7 @@ impl Controller {
         self.memory.stand_down_until = Some(now + span);
         self.raises = Default::default();
         Some(format!(
-            "An administrator lowered {lowered}: standing down for {}, or until `headwatch resume`",
+            "An administrator lowered {lowered}, so headwatch is standing down for {}. It changes nothing until then, or until you run `headwatch resume`",
             text::duration(span)
         ))
     }

@@ -36,12 +36,18 @@ impl fmt::Display for Refusal {
         match self {
             Self::DryRun => write!(out, "this is a dry run"),
             Self::Paused => write!(out, "headwatch is paused"),
-            Self::StandingDown => write!(out, "standing down after an administrator's decrease"),
+            Self::StandingDown => write!(
+                out,
+                "headwatch is standing down, because an administrator lowered the thread count or the connection limit"
+            ),
             Self::Stale => write!(out, "nfsd's present settings cannot be read"),
             Self::MemoryUnread => {
-                write!(out, "state.json, which may hold a pause or a failed trial, cannot be read yet")
+                write!(
+                    out,
+                    "headwatch cannot yet read its state.json, which says whether it is paused and whether more threads have helped before"
+                )
             }
-            Self::WriteStuck => write!(out, "the write has not returned"),
+            Self::WriteStuck => write!(out, "the write has not returned from the kernel"),
             Self::WriteFailed(error) => write!(out, "the last write failed ({error})"),
             Self::ThreadCeiling(most) => write!(out, "the ceiling is {most} threads"),
             Self::ConnectionCeiling(most) => {
@@ -50,7 +56,7 @@ impl fmt::Display for Refusal {
             Self::Useless(why) => write!(out, "more threads would not help, because {why}"),
             Self::Unproven => write!(
                 out,
-                "the last trial began under another sort of load, so this one must last a while first"
+                "the last trial of more threads began under another sort of load, so headwatch watches this load for a while first"
             ),
         }
     }

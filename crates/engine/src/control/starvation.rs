@@ -159,7 +159,7 @@ impl Starvation {
         if !measured.is_same_sort(&trial.before) {
             let give_up = trial.relieved || self.busy.total >= limits.patience.0;
             return give_up
-                .then(|| format!("The load differs from the one before {}; starting afresh", step(trial)));
+                .then(|| format!("The load has changed since {}, so headwatch cannot tell whether that helped. It starts afresh", step(trial)));
         }
         let longer = self.throughput((limits.trial.0 - SETTLE) * 2, load, now, limits);
         let after = longer.unwrap_or(measured);

@@ -43,7 +43,7 @@ fn judge(view: &View) -> Verdict {
             text::bytes(memory as f64)
         )])
         .ruled_out(["The thread count and max_connections: neither changes this limit"])
-        .action(Some("None: no setting lifts this limit".into()))
+        .action(Some("No action: no setting lifts this limit".into()))
         .fix(format!("Run at most {cap} nodes for now. To run more, give the head at least {gib} GiB of memory, or Linux 6.13 or later."));
     Some(vec![finding])
 }

@@ -74,7 +74,9 @@ fn shortage(view: &View, limit: u32, demand: u32) -> Finding {
         .can_have_symptoms(reached)
         .certainty(if evicting { Certainty::Certain } else { Certainty::Likely })
         .evidence(capacity.describe())
-        .evidence(reconnects.map(|rate| format!("{rate:.0} reconnects a second")))
+        .evidence(
+            reconnects.map(|rate| format!("{} a second", text::count(rate.round() as u64, "reconnect"))),
+        )
         .ruled_out(
             idle.map(|(states, threads)| format!("Busy threads: {} of {threads} are working", states.busy)),
         )
@@ -99,14 +101,16 @@ fn complaint_alone(view: &View) -> Finding {
         "Write twice the number of clients to /proc/fs/nfsd/max_connections. While that is set, \
          more threads do not move the limit."
     } else {
-        "The limit is (threads + 3) x 20, so run at least clients / 16 threads: write the count to \
+        "The limit is (threads + 3) x 20, so run at least one thread for every 16 clients. Write the count to \
          /proc/fs/nfsd/pool_threads now, and keep it with `headwatch persist`, or with threads= under \
          [nfsd] in nfs.conf. The `th` line of /proc/net/rpc/nfsd shows the count that is really \
          in force."
     };
     Finding::new(Kind::NFSD_CONNECTION_LIMIT, severity, summary)
         .evidence(capacity.describe().or(running))
-        .action(Some("No raise: the counters do not confirm it, and log text alone is not enough".into()))
+        .action(Some(
+            "No raise: nfsd's counters do not confirm it, and headwatch never acts on log text alone".into(),
+        ))
         .fix(fix)
 }
 

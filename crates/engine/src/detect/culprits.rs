@@ -36,10 +36,10 @@ pub fn name(mut finding: Finding, latency: &Latency) -> Finding {
     };
     let doubts = [
         (!latency.has_baseline).then_some(
-            "headwatch has not yet seen this disk calm, so it has no baseline. It names whoever has most of the \
-             disk's load, who might always have had it",
+            "headwatch has not yet seen this disk calm, so it has no baseline. It names whoever causes most of the \
+             disk's load, but that load may be normal for them",
         ),
-        culprits.iter().any(is_shared).then_some("Jobs that share a node cannot be told apart from the head"),
+        culprits.iter().any(is_shared).then_some("Jobs that share a node cannot be told apart, because the head sees only the node's address"),
     ];
     if !latency.has_baseline {
         finding.certainty = Certainty::Possible;
@@ -50,7 +50,8 @@ pub fn name(mut finding: Finding, latency: &Latency) -> Finding {
     });
     let lines = culprits.iter().map(|party| match party.usual {
         Some(usual) => {
-            format!("Culprit: {party}. It usually makes {:.0} disk requests a second", usual.requests)
+            let requests = text::count(usual.requests.round() as u64, "disk request");
+            format!("Culprit: {party}. It usually makes {requests} a second")
         }
         None => format!("Probable culprit: {party}"),
     });
@@ -66,13 +67,15 @@ pub fn name(mut finding: Finding, latency: &Latency) -> Finding {
 fn nobody(latency: &Latency) -> String {
     let why = match latency.busier_than_usual {
         _ if !latency.has_baseline => {
-            "headwatch has not yet seen this disk calm, so it has no baseline, and nobody has most of its load".into()
+            "headwatch has not yet seen this disk calm, so it has no baseline, and nobody causes most of its load".into()
         }
         ..4 => "no client or process asks much more of the disk than it usually does".into(),
         many => format!("{many} clients and processes ask more of the disk than usual, and no job or user ties them together"),
     };
-    let heaviest =
-        latency.heaviest.first().map(|party| format!(". The largest share is {}%", party.disk_percent));
+    let heaviest = latency
+        .heaviest
+        .first()
+        .map(|party| format!(". The largest share of the disk load is {}%", party.disk_percent));
     format!("Nobody stands out: {why}{}", heaviest.unwrap_or_default())
 }
 
@@ -167,8 +170,8 @@ pub fn volume_need(disk: &DiskLoad, too_slow: Option<f64>) -> String {
         false => format!(". This load would need at least {:.0} IOPS", (iops * times / 100.0).ceil() * 100.0),
     });
     format!(
-        "{label} more {wanted} than its {iops:.0} IOPS and {bytes}/s (on EBS: `aws ec2 modify-volume --{}`, which needs \
-         no downtime){}",
+        "{label} more {wanted} than it has now ({iops:.0} IOPS and {bytes}/s). On EBS, `aws ec2 modify-volume --{}` \
+         does that with no downtime{}",
         wanted.to_lowercase(),
         amount.unwrap_or_default()
     )

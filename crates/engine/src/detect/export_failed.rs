@@ -128,9 +128,10 @@ fn finding(view: &View, fault: Fault, failed: &[&KnownExport]) -> Finding {
         })
         .subjects(&paths)
         .evidence(failed.iter().take(text::NAMES_SHOWN).map(|export| proof(fault, export)))
-        .evidence(
-            refusals.map(|rate| format!("nfsd refuses {rate:.0} requests a second, as stale or not allowed")),
-        )
+        .evidence(refusals.map(|rate| {
+            let requests = text::count(rate.round() as u64, "request");
+            format!("nfsd refuses {requests} a second, as stale or not allowed")
+        }))
         .explained_by(if after_error { &[Kind::DISK_ERROR] } else { &[] })
         .fix(fix)
 }
@@ -148,7 +149,7 @@ fn proof(fault: Fault, export: &KnownExport) -> String {
             format!("{path} was on {}, and is now on {}", before.mount_point, now.mount_point)
         }
         Fault::Refusing => {
-            format!("{path} was exported to {}, and now is to {}", before.clients, now.clients)
+            format!("{path} was exported to {}, and is now exported to {}", before.clients, now.clients)
         }
         Fault::ReadOnly => format!("{path} is exported rw, but {} is mounted ro", now.mount_point),
     }

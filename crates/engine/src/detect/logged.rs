@@ -93,7 +93,9 @@ fn finding(view: &View, (kind, cause): FindingKey, mut events: Vec<&LogEvent>) -
         .subjects(distinct(events.iter().map(|event| &event.subject)))
         .evidence(quotes(events.iter().copied()))
         .evidence(suppressed.unwrap_or_default())
-        .evidence(is_forgeable.then_some("Any user can write to this log, so it wakes nobody"))
+        .evidence(
+            is_forgeable.then_some("Any user can write to this log, so headwatch sends no alert for it"),
+        )
         .ruled_out(Some(values.sentence(&lead.ruled_out)).filter(|text| !text.is_empty()))
         .fix(values.fix(&lead.fix));
     let finding = fleet_boot::completed(finding, &events, view);

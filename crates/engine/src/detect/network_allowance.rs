@@ -2,7 +2,7 @@
 
 use super::{CLEAR, Detector, Verdict, View};
 use crate::Purpose;
-use headwatch_model::{Certainty, Finding, Kind, Severity};
+use headwatch_model::{Certainty, Finding, Kind, Severity, text};
 
 pub const DETECTOR: Detector = Detector::of(&[Kind::NETWORK_ALLOWANCE_EXCEEDED], judge);
 
@@ -33,7 +33,11 @@ fn one_reading(view: &View) -> Verdict {
     let finding = Finding::new(Kind::NETWORK_ALLOWANCE_EXCEEDED, Severity::Warning, summary)
         .certainty(Certainty::Possible)
         .subjects(exceeded.iter().map(|(name, _)| name))
-        .evidence(exceeded.iter().map(|(name, count)| format!("{name}: {count} packets queued or dropped")))
+        .evidence(
+            exceeded
+                .iter()
+                .map(|(name, count)| format!("{name}: {} queued or dropped", text::count(**count, "packet"))),
+        )
         .fix(format!(
             "Run `ethtool -S` again under load, to see whether it still rises. If so: {}",
             fix(worst)
@@ -50,7 +54,7 @@ fn fix(allowance: &str) -> &'static str {
             "Something polls DNS, NTP or the instance metadata over 1,024 times a second: find it, or cache DNS on the head."
         }
         _ => {
-            "Move the busiest clients' data to FSx, EFS or local disks, or use a head with more baseline bandwidth, such as an n type."
+            "Move the busiest clients' data to FSx, EFS or local disks, or use a head with more baseline bandwidth, such as c6in or m6in."
         }
     }
 }

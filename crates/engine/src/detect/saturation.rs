@@ -70,7 +70,7 @@ fn starved(load: &Load, decision: Option<&Decision>) -> Finding {
         }
         (Some(change), Some(Some(remedy))) => format!("Try `{}`, or {remedy}.", change.by_hand()),
         (None, Some(Some(remedy))) => format!("To allow more threads, {remedy}."),
-        _ => "Ease the load from the busiest clients, or move it to node-local storage.".into(),
+        _ => "Find the busiest clients with `headwatch top`, and reduce their load or move it to node-local storage.".into(),
     };
     let summary = format!("NFS requests are waiting, because all {} nfsd threads are busy.", load.threads);
     Finding::new(Kind::NFSD_THREAD_STARVATION, Severity::Warning, summary)
@@ -162,7 +162,9 @@ fn cpu_bound(view: &View, load: &Load, start: Uptime) -> Finding {
              use a head with more than {cpus}.",
             text::percent(share)
         ),
-        _ => format!("Ease the busiest clients' requests, or use a head with more than {cpus}."),
+        _ => format!(
+            "Find the busiest clients with `headwatch top` and reduce their requests, or use a head with more than {cpus}."
+        ),
     };
     let summary = "NFS requests are waiting, because the head's CPUs are fully used.";
     let cpu_stall = history.stall_share(start, |stalls| stalls.cpu);

@@ -9,7 +9,8 @@ pub const DETECTOR: Detector = Detector::of(&[Kind::SINK_FAILING], judge);
 fn judge(view: &View) -> Verdict {
     let failing = view.tick.sinks.iter().filter(|sink| sink.state == State::Failing);
     let findings = failing.map(|sink| {
-        let summary = format!("headwatch cannot write to {}; it goes on guarding meanwhile.", sink.name);
+        let summary =
+            format!("headwatch cannot write to {}. It goes on watching the head.", in_words(&sink.name));
         Finding::new(Kind::SINK_FAILING, Severity::Warning, summary)
             .cause(&sink.name)
             .subjects([&sink.name])
@@ -17,4 +18,21 @@ fn judge(view: &View) -> Verdict {
             .fix(&sink.fix)
     });
     Some(findings.collect())
+}
+
+fn in_words(output: &str) -> &str {
+    match output {
+        "log" => "its log",
+        "state" => "its state file",
+        "recorder" => "its recordings",
+        "history" => "its history of incidents",
+        "array-history" => "its history of job arrays",
+        "spool" => "its spool, where alerts and metrics wait to be sent",
+        "cloudwatch" => "CloudWatch",
+        "cloudwatch-logs" => "CloudWatch Logs",
+        "sns" => "SNS",
+        "webhook" => "the webhook",
+        "prometheus" => "Prometheus",
+        other => other,
+    }
 }

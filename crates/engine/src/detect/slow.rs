@@ -174,7 +174,7 @@ fn elsewhere(finding: Finding, wait: Wait, shown: &Latency) -> Finding {
         finding.evidence(["Nobody stands out: headwatch can only tell a culprit by its load on the disk"]);
     match wait {
         Wait::Thread => finding
-            .evidence([format!("{}% of their time goes in waiting for a thread", shown.look.queued_percent)])
+            .evidence([format!("The requests spend {}% of their time waiting for a thread", shown.look.queued_percent)])
             .fix("headwatch tries more threads if they all stay busy. For short bursts, raise `threads` under [nfsd] in /etc/nfs.conf."),
         Wait::Cpu => finding.explained_by(&[Kind::CPU_STEAL]).fix(
             "Find what uses the CPUs with `top`, and move it off the head. If it is nfsd itself, `headwatch top` shows who \

@@ -83,8 +83,7 @@ fn head(view: &View, array: &SlowArray) -> Suspect {
     let (weight, why) = match trend.mean(array.slow_since, view.tick.wall) {
         None => (
             1,
-            "there is no record of its NFS, disk or steal for this period; it may have spent its own credits"
-                .into(),
+            "there is no record of its load in this period, and it may have spent its own CPU credits".into(),
         ),
         Some(since) => {
             let base = before.unwrap_or_default();
@@ -102,13 +101,18 @@ fn head(view: &View, array: &SlowArray) -> Suspect {
 fn inputs() -> Suspect {
     let fix =
         "Run an early task's input again now. If it is still fast, the later tasks simply have more to do.";
-    Suspect { weight: 1, name: "the tasks themselves", why: "their work may grow with the index".into(), fix }
+    Suspect {
+        weight: 1,
+        name: "the tasks themselves",
+        why: "the later ones may have more work to do".into(),
+        fix,
+    }
 }
 
 fn describe(strain: Strain) -> String {
     let [saturated, steal] = [strain.saturated, strain.steal].map(|share| text::percent(share.into()));
     format!(
-        "NFS was saturated {saturated} of the time, disk wait {:.0} ms, steal {steal}",
+        "NFS was saturated {saturated} of the time, the disk wait was {:.0} ms, and CPU steal was {steal}",
         strain.disk_wait_ms
     )
 }

@@ -68,7 +68,7 @@ fn flood(load: &ControllerLoad, settings: &Slurm) -> Option<Finding> {
         )])
         .evidence(request.map(|request| format!("The commonest request is {request}")))
         .fix(format!(
-            "Ask that user to slow their loop of {command}. `ps -fu {0}` finds it on the head or a login node, and \
+            "Ask that user to slow down their loop of {command}. `ps -fu {0}` finds it on the head or a login node, and \
              `squeue -u {0}` lists the jobs that may run it. `SlurmctldParameters=rl_enable` (23.02 and later) limits \
              every user; on ParallelCluster, put `SchedulerParameters: max_rpc_cnt=150,defer` under \
              SlurmSettings/CustomSlurmSettings instead.",
@@ -91,7 +91,7 @@ fn command_behind(request: &str) -> &'static str {
 
 fn growth(backlog: Backlog) -> Option<String> {
     Some(format!(
-        "The queue holds {}, and has not been below {} since it became long",
+        "The length of the queue is {}, and it has not been below {} since it became long",
         backlog.length, backlog.grown_from?
     ))
 }
@@ -111,7 +111,7 @@ fn agent_queue(load: &ControllerLoad) -> Option<Finding> {
             Kind::NFSD_STALLED,
             Kind::NETWORK_ALLOWANCE_EXCEEDED,
         ])
-        .fix("`sdiag` lists their hosts under Pending RPCs. Check slurmd and the network on those.");
+        .fix("`sdiag` lists their hosts under Pending RPCs. Check slurmd and the network on those hosts.");
     Some(finding)
 }
 
@@ -125,7 +125,7 @@ fn accounting_queue(load: &ControllerLoad) -> Option<Finding> {
         .certainty(Certainty::Likely)
         .subjects(["slurmdbd"])
         .evidence([growth])
-        .evidence(load.accounting_limit.map(|limit| format!("Records are lost once it holds {limit} (MaxDBDMsgs)")))
+        .evidence(load.accounting_limit.map(|limit| format!("Records are lost once the queue holds {limit} (MaxDBDMsgs)")))
         .fix("Run `systemctl status slurmdbd`, and read slurmdbd.log. The queue empties by itself once slurmdbd answers.");
     finding.links.explained_by.push(Kind::SLURM_ACCOUNTING_DOWN.to_string());
     Some(finding)
@@ -134,13 +134,13 @@ fn accounting_queue(load: &ControllerLoad) -> Option<Finding> {
 fn job_count(table: &JobTable, settings: &Slurm) -> Option<Finding> {
     let JobTable { jobs, limit, largest_owner } = table;
     (table.share() >= settings.job_count_percent.share()).then(|| {
-        let summary = format!("slurmctld holds {jobs} of the {limit} jobs that MaxJobCount allows, and at that limit refuses everybody's.");
+        let summary = format!("slurmctld holds {jobs} of the {limit} jobs that MaxJobCount allows. At that limit it refuses every new job.");
         warning(JOB_COUNT, summary, &["slurm-config-job-limit"])
             .subjects(["slurmctld"])
             .evidence(largest_owner.map(|(uid, count)| format!("{count} belong to uid {uid}")))
             .evidence(["Each task of an array counts, and so do the jobs that ended within MinJobAge"])
             .fix(
-                "Ask the owner of most to submit fewer at a time, or raise MaxJobCount and restart slurmctld. On \
+                "Ask the owner of most of the jobs to submit fewer at a time, or raise MaxJobCount and restart slurmctld. On \
                  ParallelCluster, set it under SlurmSettings/CustomSlurmSettings and run `pcluster update-cluster`.",
             )
     })

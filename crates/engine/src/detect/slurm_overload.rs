@@ -21,7 +21,7 @@ fn finding(view: &View, nodes: &[&OverloadedNode], confined: Option<bool>) -> Fi
         let jobs = if node.jobs.is_empty() {
             String::new()
         } else {
-            format!("; candidates: {}", node.jobs.join(", "))
+            format!("; running there: {}", node.jobs.join(", "))
         };
         format!(
             "{}: load {:.1} on {}{jobs}",
@@ -45,16 +45,20 @@ fn finding(view: &View, nodes: &[&OverloadedNode], confined: Option<bool>) -> Fi
         Finding::new(Kind::SLURM_NODE_OVERLOADED, Severity::Warning, summary)
             .ruled_out(view.history.threads.fresh(view.now).map(|_| "An NFS stall, which also counts as load: there has been none"))
             .fix(
-                "The job starts more threads than it has CPUs, typically one for each core of the machine. Size its pools \
+                "The job starts more threads than it has CPUs, typically one for each core of the machine. Size its thread pools \
                  from SLURM_CPUS_PER_TASK (OMP_NUM_THREADS too), or request more CPUs.",
             )
     };
     let shield = match confined {
-        Some(true) => "Jobs are confined to their own cores, so cgroups or affinity shield the neighbours",
-        Some(false) => {
-            "No cgroups shield the neighbours, so they suffer too: set TaskPlugin=task/cgroup and ConstrainCores=yes"
+        Some(true) => {
+            "Jobs are confined to their own cores by cgroups or affinity, so other jobs on the node are not slowed"
         }
-        None => "Whether cgroups shield the neighbours is unknown; `scontrol show config` would tell",
+        Some(false) => {
+            "Jobs are not confined to their own cores, so other jobs on the node are slowed too. To confine them, set TaskPlugin=task/cgroup and ConstrainCores=yes"
+        }
+        None => {
+            "It is not known whether jobs are confined to their own cores. `scontrol show config` would tell"
+        }
     };
     finding
         .certainty(if nodes[0].confirmed { Certainty::Likely } else { Certainty::Possible })

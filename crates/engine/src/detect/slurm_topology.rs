@@ -15,7 +15,7 @@ fn finding(broken: &BrokenTopology) -> Finding {
     let apart = (!islands.is_empty())
         .then(|| format!("No switch joins {}, so no job can span them", text::some_of(islands)));
     let loose = (!stray.is_empty())
-        .then(|| format!("On no switch, and so in no multi-node job: {}", text::some_of(stray)));
+        .then(|| format!("No multi-node job can use a node that is on no switch: {}", text::some_of(stray)));
     let summary = match (islands.is_empty(), stray.is_empty()) {
         (true, false) => "Slurm's topology leaves some nodes on no switch.",
         (_, true) => "Slurm's topology has disconnected switches.",

@@ -15,7 +15,7 @@ fn finding(waiting: &Waiting) -> Finding {
         WaitCause::Reservation => (
             "reservation",
             Certainty::Certain,
-            "a future reservation holds them",
+            "a future reservation holds the nodes",
             "Shorten the jobs so that they end before it begins (`scontrol update jobid=ID timelimit=...`), or change the reservation.",
         ),
         WaitCause::SwitchRequest => (
@@ -27,25 +27,25 @@ fn finding(waiting: &Waiting) -> Finding {
         WaitCause::NoSwitch => (
             "no-switch",
             Certainty::Likely,
-            "some of them are on no switch",
+            "some of the nodes are on no switch",
             "Add those nodes to a switch in topology.conf, and run `scontrol reconfigure`.",
         ),
         WaitCause::Islands => (
             "disconnected-switches",
             Certainty::Likely,
-            "they are spread over disconnected switches",
+            "the nodes are spread over disconnected switches",
             "Add a common top switch to topology.conf, and run `scontrol reconfigure`.",
         ),
         WaitCause::BiggerJob => (
             "bigger-job",
             Certainty::Likely,
-            "they are held for a bigger job, which is normal",
+            "the nodes are held for a bigger job, which is normal",
             "Nothing. Realistic time limits, and a bf_window of at least MaxTime, let small jobs fill the gap.",
         ),
         WaitCause::Withheld => (
             "withheld",
             Certainty::Likely,
-            "Slurm keeps them for a partition of higher priority, or the jobs need nodes that are down",
+            "Slurm keeps the nodes for a partition of higher priority, or the jobs need nodes that are down",
             "Usually nothing. `squeue -t pending` shows the other partition's jobs, and `sinfo -R` the nodes that are down.",
         ),
         WaitCause::MaybeReservation => (
@@ -67,11 +67,12 @@ fn finding(waiting: &Waiting) -> Finding {
         Severity::Warning
     };
     let (jobs, idle) = (text::count(waiting.job_count, "job"), text::count(waiting.idle_nodes, "idle node"));
+    let are = if waiting.job_count == 1 { "is" } else { "are" };
     let topology = matches!(waiting.cause, WaitCause::NoSwitch | WaitCause::Islands);
     Finding::new(
         Kind::SLURM_IDLE_BUT_PENDING,
         severity,
-        format!("{jobs} waiting beside {idle} in {}: {why}.", waiting.partition),
+        format!("{jobs} {are} waiting beside {idle} in {}: {why}.", waiting.partition),
     )
     .cause(cause)
     .certainty(certainty)

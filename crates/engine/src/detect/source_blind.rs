@@ -38,14 +38,16 @@ fn unreadable(blind: &[&Health]) -> Finding {
     let only_nfsd = names.iter().all(|name| [NFSD_POOLS, NFSD_LIMITS].contains(name));
     let first = match only_nfsd {
         true => {
-            "If the read hangs, something holds the kernel's nfsd lock, usually a stop or a decrease that waits for a \
-                 stuck disk. It clears when the disk answers; until then nothing can be raised."
+            "If the read hangs, something holds the kernel's nfsd lock, usually a command to stop nfsd or to lower \
+             its threads, which waits for a stuck disk. Until the disk answers, headwatch cannot raise anything."
         }
-        false => "See to the error in the evidence. headwatch keeps trying, and watches the rest meanwhile.",
+        false => {
+            "Correct the error that the evidence shows. headwatch keeps trying, and watches the rest meanwhile."
+        }
     };
     let fix = format!(
         "{first} If access is denied or a file is missing, run headwatch as root, with /proc/fs/nfsd mounted. Under systemd, \
-         use no sandbox key that its own unit leaves off."
+         remove any sandbox setting that was added to headwatch's own unit."
     );
     let summary = format!("headwatch cannot read {}, so problems there would go unseen.", names.join(", "));
     Finding::new(Kind::SOURCE_BLIND, Severity::Warning, summary)

@@ -27,7 +27,7 @@ fn judge(view: &View) -> Verdict {
         .subjects(["nfsd"])
         .evidence([evidence])
         .ruled_out(["A stall: the threads are gone, not blocked"])
-        .action(Some("None: headwatch never starts nfsd".into()))
+        .action(Some("No action: headwatch never starts nfsd".into()))
         .fix("`journalctl -u nfs-server` says why it stopped. Unless someone meant it to, run `systemctl start nfs-server`.");
     Some(vec![finding])
 }

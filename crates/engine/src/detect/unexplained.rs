@@ -43,13 +43,13 @@ fn finding(lines: &[&LogEvent], nodes: &[UnexplainedNode]) -> Finding {
         "" => format!(
             "{} is {}, and its reason is not in the input",
             node.name,
-            if node.is_down { "down" } else { "drained or silent" }
+            if node.is_down { "down" } else { "drained or not responding" }
         ),
         reason => format!("{} is down, with the reason: {reason}", node.name),
     };
     let shown = |event: &&LogEvent| match event.subject.as_str() {
         OTHER_SUBJECTS => {
-            format!("{} of further shapes, such as: {}", text::count(event.count, "line"), event.line)
+            format!("{} of other sorts, such as: {}", text::count(event.count, "line"), event.line)
         }
         _ => quote(event),
     };
@@ -61,7 +61,7 @@ fn finding(lines: &[&LogEvent], nodes: &[UnexplainedNode]) -> Finding {
             .subjects(&names)
             .evidence(nodes.iter().take(text::NAMES_SHOWN).map(describe))
             .evidence(lines.iter().take(MOST_SHOWN).map(shown))
-            .evidence((hidden > 0).then(|| format!("And lines of {}", text::count(hidden, "more shape"))))
+            .evidence((hidden > 0).then(|| format!("And {} of error", text::count(hidden, "more sort"))))
             .fix(fix);
     finding.is_forgeable = !is_down
         && lines.iter().filter(|event| event.meaning.severity >= severity).all(|event| event.forgeable);
@@ -70,4 +70,4 @@ fn finding(lines: &[&LogEvent], nodes: &[UnexplainedNode]) -> Finding {
 }
 
 const ASK_SLURM: &str = "Run `sinfo -R` and `scontrol show node`, and give their output and slurmctld.log to `headwatch explain`.";
-const READ_THE_LOGS: &str = "Read the lines around these in their logs. If one is harmless, or you learn its cause, a file in signatures.d teaches headwatch that.";
+const READ_THE_LOGS: &str = "Read the lines around these in their logs. If one is harmless, or you learn its cause, you can tell headwatch so with a file in /etc/headwatch/signatures.d.";

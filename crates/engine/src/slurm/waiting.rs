@@ -258,11 +258,11 @@ fn details(cause: WaitCause, job: &Job, waited: Option<i64>, pool: &Pool, contex
                 text::some_of(&names.iter().filter(|name| !tree.has(name)).collect::<Vec<_>>())
             )
         }),
-        WaitCause::Islands => {
-            pool.reach.map(|(_, together)| format!("At most {together} of them are under one switch"))
-        }
+        WaitCause::Islands => pool
+            .reach
+            .map(|(_, together)| format!("At most {together} of them can be reached from one switch")),
         WaitCause::BiggerJob => {
-            (pool.planned > 0).then(|| format!("{} of them are marked PLANNED", pool.planned))
+            (pool.planned > 0).then(|| format!("Slurm has marked {} of them PLANNED", pool.planned))
         }
         WaitCause::Withheld | WaitCause::MaybeReservation | WaitCause::Unknown => comparison(job, pool),
     });
@@ -301,10 +301,9 @@ fn ruled_out(cause: WaitCause, pool: &Pool, context: &Context) -> Vec<String> {
         && context.cluster.reservations.is_some())
     .then(|| "A reservation: none takes these nodes before the job could end".into());
     let unexplained = cause >= WaitCause::MaybeReservation;
-    let topology = pool
-        .reach
-        .filter(|_| unexplained)
-        .map(|(_, together)| format!("The topology: {together} idle nodes are under one switch"));
+    let topology = pool.reach.filter(|_| unexplained).map(|(_, together)| {
+        format!("The topology: one switch reaches {}", text::count(together, "idle node"))
+    });
     let red_herring = (context.best_fit_failures > 0 && !matches!(cause, WaitCause::NoSwitch | WaitCause::Islands)).then(|| {
         "The log's \"best_fit topology failure\": it only says that too few nodes were usable, and proves no topology fault".into()
     });

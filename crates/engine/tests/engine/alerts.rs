@@ -62,7 +62,7 @@ fn a_restart_repeats_no_alert_and_a_late_cause_has_its_own() {
     let (mut head, mut phone) = (Head::new(8), Phone::default());
     head.work = frozen();
     assert_eq!(phone.listen(&mut head, 30), ["CRITICAL nfsd-stalled"]);
-    phone.assert_says(1, &["since", "Proof: 8 of 8 threads", "headwatch: No raise", "Do: "]);
+    phone.assert_says(1, &["since", "Evidence: 8 of 8 threads", "headwatch: No raise", "Do: "]);
     assert!(phone.messages[0].critical);
     phone.restart(&mut head);
     assert_eq!(phone.listen(&mut head, 60), NOTHING);
@@ -197,7 +197,7 @@ fn warnings_and_fixed_problems_wake_nobody() {
 fn the_cap_holds_back_only_lesser_alerts_and_says_which() {
     let (mut head, mut phone) = paging_for_warnings(1);
     assert_eq!(phone.listen_to(&mut head, 100, scene(93.0, 50.0, true)), ["WARNING filesystem-full"]);
-    phone.assert_says(1, &["The hourly cap on lesser alerts is reached"]);
+    phone.assert_says(1, &["The hourly cap on alerts that are not critical is reached"]);
     assert_eq!(phone.listen_to(&mut head, 400, scene(93.0, 93.0, false)), ["CRITICAL slurm-unreachable"]);
     phone.assert_says(1, &["Held back 1 alert, still open: filesystem-full"]);
     assert_eq!(

@@ -58,7 +58,13 @@ fn refusing() {
     let harmless = showing(|tick| changed(tick, |home| home.clients = "10.0.0.0/8".into()));
     let deleted_files = showing(|tick| with_refusals(tick, |_| {}));
     let fires = showing(|tick| with_refusals(tick, |home| home.clients = "login".into()));
-    check(Kind::NFS_EXPORT_FAILED, (Warning, "now is to login"), fires, &[harmless, deleted_files], blind);
+    check(
+        Kind::NFS_EXPORT_FAILED,
+        (Warning, "is now exported to login"),
+        fires,
+        &[harmless, deleted_files],
+        blind,
+    );
 }
 
 #[test]

@@ -21,6 +21,7 @@ pub(super) fn finding(fault: &NodeFault) -> Finding {
     let nodes = text::some_of(&fault.nodes);
     let nodes = if nodes.is_empty() { "A node" } else { &nodes };
     let reason = fault.reasons.first().map_or("", String::as_str);
+    let (is, has) = if fault.nodes.len() > 1 { ("are", "have") } else { ("is", "has") };
     let resume = resume_step(fault);
     let (kind, certainty, cause, summary, ruled_out, fix) = match fault.cause {
         FaultCause::StaleConfig => (
@@ -35,7 +36,7 @@ pub(super) fn finding(fault: &NodeFault) -> Finding {
             Kind::SLURM_NODE_MISCONFIGURED,
             Certainty::Likely,
             "smaller-hardware",
-            format!("{nodes} has less hardware than slurm.conf says ({reason})."),
+            format!("{nodes} {has} less hardware than slurm.conf says ({reason})."),
             Some("A stale slurm.conf: the controller logged no difference (unless DebugFlags has NO_CONF_HASH)"),
             format!(
                 "Run `slurmd -C` on the node, and put its figures in the NodeName line of slurm.conf (RealMemory a little \
@@ -57,7 +58,7 @@ pub(super) fn finding(fault: &NodeFault) -> Finding {
             Kind::SLURM_NODE_MISCONFIGURED,
             Certainty::Likely,
             "awaiting-resume",
-            format!("{nodes} is fixed, but not yet resumed."),
+            format!("{nodes} {is} fixed, but not yet resumed."),
             Some("A mismatch that persists: the node has since registered correctly"),
             format!("To finish, {resume}."),
         ),
@@ -67,7 +68,7 @@ pub(super) fn finding(fault: &NodeFault) -> Finding {
             "",
             format!("EC2 cannot supply instances for {nodes}."),
             Some("A fault of the nodes or the head: the instances were never launched"),
-            "Add instance types or subnets to the queue, or reserve capacity; for a quota code, raise the quota. \
+            "Add instance types or subnets to the queue, or reserve capacity. If the reason names a quota, ask AWS to raise it. \
              ParallelCluster tries again by itself after ten minutes."
                 .into(),
         ),
@@ -109,11 +110,11 @@ fn advice(failure: FaultCause, reason: &str) -> (&'static str, &'static str) {
         ),
         FaultCause::DiskFull => (
             "disk-full",
-            "Free the node's disk that holds SlurmdSpoolDir; `scontrol show config` has its path.",
+            "Free space on the node's disk that holds SlurmdSpoolDir; `scontrol show config` has its path.",
         ),
         FaultCause::Unresponsive => (
             "unresponsive",
-            "Check that the node is up, that slurmd runs there, and its kernel log for OOM kills.",
+            "Check that the node is up and that slurmd runs there, and look in its kernel log for OOM kills.",
         ),
         FaultCause::BootFailed => (
             "boot-failed",

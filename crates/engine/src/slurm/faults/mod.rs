@@ -210,7 +210,7 @@ fn details(
         lines.extend(note.hardware.iter().map(|hardware| format!("slurmd -C shows {hardware}")));
         lines.extend(
             note.different_config
-                .then(|| "the controller says that its slurm.conf is a different one".into()),
+                .then(|| "the controller says that this node has a different slurm.conf".into()),
         );
     }
     let replaced = node.filter(|node| !reason.starts_with(&node.reason) && reason != NOT_JOINING);
