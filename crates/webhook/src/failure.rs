@@ -26,7 +26,7 @@ impl Failure {
     }
 
     /// Whether it may pass with nobody's help.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::Timeout)
             || matches!(self.status(), Some(408 | 429 | 500..))
     }
@@ -54,7 +54,7 @@ impl Failure {
                 "Check that the webhook's server runs, and the route to it. To go through a proxy, set proxy under \
                  [aws] in headwatch.toml."
             }
-            _ if self.is_passing() => "The webhook's server is busy or broken. headwatch keeps trying.",
+            _ if self.is_transient() => "The webhook's server is busy or broken. headwatch keeps trying.",
             (_, Some(300..=399)) => {
                 "headwatch follows no redirect. Set the webhook's final URL under [alerts]."
             }

@@ -1,8 +1,8 @@
 //! Gets metrics, events and alerts to AWS and to the webhook, through outages and restarts.
 
-mod lane;
-mod parcel;
-mod setback;
+mod entry;
+mod outbox;
+mod send_error;
 mod spool;
 
 use std::io;
@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use entry::{Content, Service, SpoolEntry};
 use headwatch_engine::alert::Alert;
 use headwatch_engine::metrics::{Batch, Batcher};
 use headwatch_model::finding::FindingKey;
@@ -19,8 +20,7 @@ use headwatch_model::tick::Health;
 use headwatch_model::{Finding, Report, Settings};
 use headwatch_webhook::Webhook;
 use jiff::Timestamp;
-use lane::Lane;
-use parcel::{Content, Service, SpoolEntry};
+use outbox::Outbox;
 use spool::Spool;
 
 use crate::{Aws, Failure, log_format};
@@ -47,7 +47,7 @@ struct Shared {
     client: Cached<Aws>,
     webhook: Cached<Webhook>,
     spool: Spool,
-    lanes: [Lane; Service::ALL.len()],
+    outboxes: [Outbox; Service::ALL.len()],
 }
 
 impl Shared {
@@ -56,7 +56,7 @@ impl Shared {
     }
 
     async fn client(&self, settings: &Arc<Settings>) -> Result<Arc<Aws>, Failure> {
-        // The lanes do the retrying.
+        // The outboxes do the retrying.
         self.client.get(settings, Aws::connect(settings, 1)).await
     }
 
@@ -70,9 +70,9 @@ pub struct Delivery {
     /// The SDK reads files and looks names up on its own. When that hangs, the webhook goes on.
     threads: [(&'static str, JoinHandle<()>); 2],
     batcher: Batcher,
-    parcels_made: u64,
+    entries_made: u64,
     last_alert_order: i64,
-    greeted: bool,
+    has_announced_start: bool,
     /// As of the last report. Their waiting alerts must trip no alarm.
     silenced: Vec<FindingKey>,
 }
@@ -84,28 +84,28 @@ impl Delivery {
 
     pub fn start(settings: Arc<Settings>) -> io::Result<Self> {
         let spool = Spool::start(settings.state_dir.join("spool"));
-        let lanes = Service::ALL.map(Lane::new);
+        let outboxes = Service::ALL.map(Outbox::new);
         let (client, webhook) = (Cached(None.into()), Cached(None.into()));
         let runtime =
             || tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(4).build();
         let (for_aws, for_webhook) = (runtime()?, runtime()?);
-        let shared = Arc::new(Shared { settings: Mutex::new(settings), client, webhook, spool, lanes });
+        let shared = Arc::new(Shared { settings: Mutex::new(settings), client, webhook, spool, outboxes });
         let all = shared.clone();
         let aws = headwatch_worker::spawn("aws", move || {
-            let [metrics, logs, alerts, _] = &all.lanes;
+            let [metrics, logs, alerts, _] = &all.outboxes;
             for_aws.block_on(async { tokio::join!(alerts.run(&all), metrics.run(&all), logs.run(&all)) });
         });
         let all = shared.clone();
         let webhook = headwatch_worker::spawn("webhook", move || {
-            for_webhook.block_on(all.lanes[Service::Webhook as usize].run(&all));
+            for_webhook.block_on(all.outboxes[Service::Webhook as usize].run(&all));
         });
         Ok(Self {
             shared,
             threads: [("aws", aws), ("webhook", webhook)],
             batcher: Batcher::default(),
-            parcels_made: 0,
+            entries_made: 0,
             last_alert_order: 0,
-            greeted: false,
+            has_announced_start: false,
             silenced: Vec::new(),
         })
     }
@@ -114,7 +114,7 @@ impl Delivery {
     pub fn submit(&mut self, report: &Report, alerts: Vec<Alert>, settings: &Arc<Settings>) {
         let earlier = std::mem::replace(&mut *self.shared.settings.lock().unwrap(), settings.clone());
         if !Arc::ptr_eq(&earlier, settings) {
-            self.shared.lanes.iter().for_each(Lane::wake);
+            self.shared.outboxes.iter().for_each(Outbox::wake);
         }
         self.silenced = report.findings.iter().filter(|it| it.silenced).map(Finding::key).collect();
         for alert in alerts {
@@ -125,9 +125,9 @@ impl Delivery {
             self.push_metrics(batch, settings);
         }
         // This makes the log group, since the dashboard's query misses events that are older than that.
-        let greeting = (!std::mem::replace(&mut self.greeted, true))
+        let started = (!std::mem::replace(&mut self.has_announced_start, true))
             .then(|| Event::new(EventKind::Note, format!("headwatch {} started", env!("CARGO_PKG_VERSION"))));
-        for event in greeting.iter().chain(&report.events).filter(|_| settings.cloudwatch.events) {
+        for event in started.iter().chain(&report.events).filter(|_| settings.cloudwatch.events) {
             self.push(report.time, Content::Log(log_format::event(settings, report.time, event)));
         }
     }
@@ -140,7 +140,7 @@ impl Delivery {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.shared.lanes.iter().all(Lane::is_empty)
+        self.shared.outboxes.iter().all(Outbox::is_empty)
     }
 
     /// Whether every alert so far has been sent, or would outlast a power cut in the spool.
@@ -161,32 +161,32 @@ impl Delivery {
     }
 
     fn push(&mut self, time: Timestamp, content: Content) {
-        self.parcels_made += 1;
+        self.entries_made += 1;
         let mut order = time.as_millisecond();
         if content.alert().is_some() {
             // A recovery notice must follow its alert, even if the clock has stepped back.
             order = order.max(self.last_alert_order);
             self.last_alert_order = order;
         }
-        let id = format!("{order:015}-{:012}", self.parcels_made);
-        let parcel = SpoolEntry { version: SpoolEntry::VERSION, id, time, content };
-        if parcel.service().enabled(&self.shared.settings()) {
-            self.shared.lanes[parcel.service() as usize].push(Arc::new(parcel), &self.shared);
+        let id = format!("{order:015}-{:012}", self.entries_made);
+        let entry = SpoolEntry { version: SpoolEntry::VERSION, id, time, content };
+        if entry.service().enabled(&self.shared.settings()) {
+            self.shared.outboxes[entry.service() as usize].push(Arc::new(entry), &self.shared);
         }
     }
 
     pub fn health(&self) -> Vec<Health> {
         let settings = self.shared.settings();
-        let lanes = self.shared.lanes.iter().filter(|lane| lane.service.enabled(&settings));
+        let outboxes = self.shared.outboxes.iter().filter(|outbox| outbox.service.enabled(&settings));
         let died = self.threads.iter().filter(|(_, thread)| thread.is_finished());
         let died =
-            died.map(|(name, _)| Health::failing(name, "the sender has crashed", "Restart headwatch."));
-        lanes.map(Lane::health).chain([self.shared.spool.health()]).chain(died).collect()
+            died.map(|(name, _)| Health::failing(name, "the thread that sends has crashed", "Restart headwatch."));
+        outboxes.map(Outbox::health).chain([self.shared.spool.health()]).chain(died).collect()
     }
 
     /// An alarm pages for these, once. A webhook that stays broken must not use that page up while SNS works.
     pub fn undelivered_alerts(&self) -> u32 {
         let service = if self.shared.settings().sends_alerts() { Service::Sns } else { Service::Webhook };
-        self.shared.lanes[service as usize].undelivered_critical_alerts(&self.silenced)
+        self.shared.outboxes[service as usize].undelivered_critical_alerts(&self.silenced)
     }
 }

@@ -1,4 +1,4 @@
-//! A file for each undelivered parcel. One thread does all the disk work, so a frozen disk costs
+//! A file for each undelivered entry. One thread does all the disk work, so a frozen disk costs
 //! only the copies: delivery goes on from memory.
 
 use std::collections::{BTreeSet, HashSet};
@@ -13,7 +13,7 @@ use headwatch_model::tick::Health;
 use headwatch_worker::Progress;
 use tokio::sync::oneshot;
 
-use super::parcel::{Service, SpoolEntry};
+use super::entry::{Service, SpoolEntry};
 
 /// For each service. A day of metrics is 1,440 files of about 4 KiB.
 const MOST_FILES: usize = 12_000;
@@ -50,11 +50,11 @@ impl Spool {
         spool
     }
 
-    pub fn put(&self, parcel: Arc<SpoolEntry>) {
-        if parcel.service().carries_alerts() {
-            self.at_risk.0.lock().unwrap().insert(parcel.id.clone());
+    pub fn put(&self, entry: Arc<SpoolEntry>) {
+        if entry.service().carries_alerts() {
+            self.at_risk.0.lock().unwrap().insert(entry.id.clone());
         }
-        self.submit(Job::Put(parcel));
+        self.submit(Job::Put(entry));
     }
 
     /// Returns whether no alert is at risk any more.
@@ -63,9 +63,9 @@ impl Spool {
         changed.wait_timeout_while(ids.lock().unwrap(), limit, |ids| !ids.is_empty()).unwrap().0.is_empty()
     }
 
-    pub fn remove(&self, parcel: Arc<SpoolEntry>) {
-        self.at_risk.no_longer(&parcel.id);
-        self.submit(Job::Remove(parcel));
+    pub fn remove(&self, entry: Arc<SpoolEntry>) {
+        self.at_risk.no_longer(&entry.id);
+        self.submit(Job::Remove(entry));
     }
 
     /// `None` if the disk does not answer. Alerts come oldest first, all else newest first.
@@ -93,19 +93,19 @@ impl Spool {
 }
 
 fn work(directory: &std::path::Path, jobs: &Receiver<Job>, progress: &Progress, at_risk: &AtRisk) {
-    let mut shelves =
-        Service::ALL.map(|service| Shelf { directory: directory.join(service.name()), ids: None });
+    let mut folders =
+        Service::ALL.map(|service| Folder { directory: directory.join(service.name()), ids: None });
     for job in jobs {
         progress.begin();
         match job {
-            Job::Put(parcel) => {
-                let shelf = &mut shelves[parcel.service() as usize];
-                let written = shelf.put(&parcel).inspect(|()| at_risk.no_longer(&parcel.id));
-                progress.end_with(&shelf.directory, written);
+            Job::Put(entry) => {
+                let folder = &mut folders[entry.service() as usize];
+                let written = folder.put(&entry).inspect(|()| at_risk.no_longer(&entry.id));
+                progress.end_with(&folder.directory, written);
             }
-            Job::Remove(parcel) => shelves[parcel.service() as usize].remove(&parcel.id),
+            Job::Remove(entry) => folders[entry.service() as usize].remove(&entry.id),
             Job::Load { service, skip, most, reply } => {
-                let _ = reply.send(shelves[service as usize].load(service.carries_alerts(), &skip, most));
+                let _ = reply.send(folders[service as usize].load(service.carries_alerts(), &skip, most));
             }
         }
         progress.end();
@@ -113,12 +113,12 @@ fn work(directory: &std::path::Path, jobs: &Receiver<Job>, progress: &Progress, 
 }
 
 /// One service's directory.
-struct Shelf {
+struct Folder {
     directory: PathBuf,
     ids: Option<BTreeSet<String>>,
 }
 
-impl Shelf {
+impl Folder {
     fn ids(&mut self) -> &mut BTreeSet<String> {
         self.ids.get_or_insert_with(|| {
             let files = fs::read_dir(&self.directory).into_iter().flatten().flatten();
@@ -132,7 +132,7 @@ impl Shelf {
         self.directory.join(format!("{id}.json"))
     }
 
-    fn put(&mut self, parcel: &SpoolEntry) -> io::Result<()> {
+    fn put(&mut self, entry: &SpoolEntry) -> io::Result<()> {
         while self.ids().len() >= MOST_FILES
             && let Some(oldest) = self.ids().pop_first()
         {
@@ -141,11 +141,11 @@ impl Shelf {
         }
         fs::create_dir_all(&self.directory)?;
         let write = |mut file: fs::File| {
-            file.write_all(&serde_json::to_vec(parcel)?)?;
-            if parcel.service().carries_alerts() { file.sync_all() } else { Ok(()) }
+            file.write_all(&serde_json::to_vec(entry)?)?;
+            if entry.service().carries_alerts() { file.sync_all() } else { Ok(()) }
         };
-        fs::File::create(self.path(&parcel.id)).and_then(write).inspect_err(|_| self.remove(&parcel.id))?;
-        self.ids().insert(parcel.id.clone());
+        fs::File::create(self.path(&entry.id)).and_then(write).inspect_err(|_| self.remove(&entry.id))?;
+        self.ids().insert(entry.id.clone());
         Ok(())
     }
 
@@ -160,16 +160,16 @@ impl Shelf {
             ids.reverse();
         }
         let read = |id: String| {
-            let parcel = fs::read(self.path(&id))
+            let entry = fs::read(self.path(&id))
                 .ok()
                 .and_then(|bytes| serde_json::from_slice::<SpoolEntry>(&bytes).ok());
-            let parcel = parcel.filter(|parcel| parcel.id == id);
-            if parcel.is_none() {
-                // Torn by a power cut: it costs only itself.
+            let entry = entry.filter(|entry| entry.id == id);
+            if entry.is_none() {
+                // A power cut may have left it half written. The other files are still read.
                 self.remove(&id);
                 metrics::counter!("aws_parcels_lost").increment(1);
             }
-            parcel
+            entry
         };
         ids.into_iter().filter_map(read).take(most).collect()
     }

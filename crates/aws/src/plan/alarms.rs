@@ -38,7 +38,7 @@ pub(crate) const ALARMS: [Alarm; 6] = [
         threshold: 1.0,
         minutes: 1,
         description: "Run `headwatch status` on the head node. It has a critical finding, and could not send the alert; \
-                      the sink-failing finding says why. `headwatch check --test-alert` trips this alarm too.",
+                      the finding named sink-failing says why. `headwatch check --test-alert` trips this alarm too.",
     },
     Alarm {
         key: "connection-limit",
@@ -46,8 +46,8 @@ pub(crate) const ALARMS: [Alarm; 6] = [
         statistic: "Maximum",
         threshold: 95.0,
         minutes: 1,
-        description: "Run `headwatch status` on the head node, for the command that lifts the limit or the raise already \
-                      made. NFS connections reached the kernel's limit, where clients evict each other.",
+        description: "Run `headwatch status` on the head node, to see whether headwatch has raised the limit, or how you \
+         can. NFS connections are at or near the kernel's limit, beyond which it closes the oldest ones.",
     },
     Alarm {
         key: "saturation",

@@ -38,8 +38,8 @@ pub fn all_clusters_template(settings: &Settings) -> Value {
 
 fn body(namespace: &str) -> Value {
     let markdown = format!(
-        "Each plot shows the {MOST_CLUSTERS} highest clusters, or the least watched. A head that has died just stops \
-         drawing, and its heartbeat alarm pages. The dashboard `headwatch-CLUSTER-{}` has a cluster's findings.",
+        "Each plot shows the {MOST_CLUSTERS} clusters with the highest values (for seconds watched, the lowest). If a head \
+         dies, its line ends and its heartbeat alarm pages. The dashboard `headwatch-CLUSTER-{}` has a cluster's findings.",
         PLACE.region
     );
     // A widget can hold only one query.

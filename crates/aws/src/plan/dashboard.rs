@@ -53,7 +53,7 @@ const PLOTS: &[(&str, &[Line])] = &[
         "Throttling by EC2",
         &[
             ("EbsThrottled", "Average", "time over an EBS limit", false),
-            ("NetworkThrottled", "Average", "packets shaped", true),
+            ("NetworkThrottled", "Average", "packets held back or dropped", true),
         ],
     ),
     (

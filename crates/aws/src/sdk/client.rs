@@ -98,7 +98,7 @@ impl Aws {
             action: "credentials",
             detail: detail.into(),
         };
-        let provider = self.credentials.as_ref().ok_or_else(|| missing("nothing provides them"))?;
+        let provider = self.credentials.as_ref().ok_or_else(|| missing("none were found"))?;
         let found = tokio::time::timeout(CALL_LIMIT, provider.provide_credentials()).await;
         let found = found.map_err(|_| missing("the search timed out"))?;
         let found = found.map_err(|error| missing(&error.to_string()))?;

@@ -28,7 +28,7 @@ impl Aws {
                 say(format!("Left alarm {name} alone: something else made it"));
             } else {
                 self.put_alarm(alarm, settings).await?;
-                say(format!("Put alarm {name}"));
+                say(format!("Set up alarm {name}"));
                 tokio::time::sleep(PACE).await;
             }
         }
@@ -109,15 +109,15 @@ impl Aws {
             return Err(Failure {
                 trouble: Trouble::NotFound,
                 action: ACTION,
-                detail: "the alarms are not listed yet".into(),
+                detail: "CloudWatch does not list the new alarms yet, so run this again".into(),
             });
         };
         let body = dashboard_body(settings, &Place { partition, region, account }, MARK).to_string();
         let put = self.cloudwatch.put_dashboard().dashboard_name(&name).dashboard_body(body).send().await;
         for remark in put.map_err(Failure::of(ACTION))?.dashboard_validation_messages() {
-            say(format!("CloudWatch remarks: {}", remark.message().unwrap_or_default()));
+            say(format!("CloudWatch warns about the dashboard: {}", remark.message().unwrap_or_default()));
         }
-        say(format!("Put dashboard {name}"));
+        say(format!("Set up dashboard {name}"));
         Ok(())
     }
 

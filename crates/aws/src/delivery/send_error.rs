@@ -1,4 +1,4 @@
-//! A failure of AWS or of the webhook, as much of it as a lane needs.
+//! A failure of AWS or of the webhook, in one form for the outboxes.
 
 use std::time::Duration;
 
@@ -7,9 +7,9 @@ use crate::{Failure, Trouble};
 /// However long a server asks for, an alert arrives within about a minute of its being ready.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// What became of the parcels in the request.
+/// What became of the entries in the request.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fate {
+pub(super) enum Outcome {
     Unsent,
     /// One of them will never be accepted.
     Invalid,
@@ -19,37 +19,37 @@ pub(super) enum Fate {
     Taken,
 }
 
-pub(super) struct Setback {
-    pub fate: Fate,
+pub(super) struct SendError {
+    pub outcome: Outcome,
     pub detail: String,
     pub fix: String,
     /// It may pass with nobody's help.
-    pub is_weather: bool,
+    pub is_transient: bool,
     /// How long the server asked to be left alone.
     pub pause: Duration,
 }
 
-impl From<Failure> for Setback {
+impl From<Failure> for SendError {
     fn from(failure: Failure) -> Self {
-        let fate = match failure.trouble {
-            Trouble::Invalid => Fate::Invalid,
-            Trouble::PartlyRefused => Fate::PartlyLost,
-            Trouble::NoRetention => Fate::Taken,
-            _ => Fate::Unsent,
+        let outcome = match failure.trouble {
+            Trouble::Invalid => Outcome::Invalid,
+            Trouble::PartlyRefused => Outcome::PartlyLost,
+            Trouble::NoRetention => Outcome::Taken,
+            _ => Outcome::Unsent,
         };
-        let is_weather =
+        let is_transient =
             matches!(failure.trouble, Trouble::Unreachable | Trouble::Throttled | Trouble::NoRetention);
-        Self { fate, detail: failure.to_string(), fix: failure.fix(), is_weather, pause: Duration::ZERO }
+        Self { outcome, detail: failure.to_string(), fix: failure.fix(), is_transient, pause: Duration::ZERO }
     }
 }
 
-impl From<headwatch_webhook::Failure> for Setback {
+impl From<headwatch_webhook::Failure> for SendError {
     fn from(failure: headwatch_webhook::Failure) -> Self {
         Self {
-            fate: Fate::Unsent,
+            outcome: Outcome::Unsent,
             detail: failure.to_string(),
             fix: failure.fix().into(),
-            is_weather: failure.is_passing(),
+            is_transient: failure.is_transient(),
             pause: failure.retry_after().unwrap_or_default().min(LONGEST_PAUSE),
         }
     }

@@ -13,10 +13,10 @@ use jiff::Timestamp;
 use tokio::sync::Notify;
 
 use super::Shared;
-use super::parcel::{Content, Service, SpoolEntry};
-use super::setback::{Fate, Setback};
+use super::entry::{Content, Service, SpoolEntry};
+use super::send_error::{Outcome, SendError};
 
-/// Older parcels wait in the spool alone.
+/// Older entries wait in the spool alone.
 const MOST_IN_MEMORY: usize = 64;
 /// Alerts are small, and must go in order. This is days of them.
 const MOST_ALERTS_IN_MEMORY: usize = 2048;
@@ -27,24 +27,24 @@ const BRIEF_AFTER: u32 = 3;
 /// A Logs request may span at most a day.
 const WIDEST_SPAN: jiff::SignedDuration = jiff::SignedDuration::from_hours(23);
 
-pub(super) struct Lane {
+pub(super) struct Outbox {
     pub service: Service,
     queue: Mutex<Queue>,
     news: Notify,
 }
 
 struct Queue {
-    parcels: BTreeMap<String, Arc<SpoolEntry>>,
-    /// The spool may hold parcels that are not in `parcels`.
+    entries: BTreeMap<String, Arc<SpoolEntry>>,
+    /// The spool may hold entries that are not in `entries`.
     spilled: bool,
     /// The latest failure, and how many have come in a row.
-    failure: Option<(Setback, u32)>,
+    failure: Option<(SendError, u32)>,
     delivered: u64,
 }
 
-impl Lane {
+impl Outbox {
     pub fn new(service: Service) -> Self {
-        let queue = Queue { parcels: BTreeMap::new(), spilled: true, failure: None, delivered: 0 };
+        let queue = Queue { entries: BTreeMap::new(), spilled: true, failure: None, delivered: 0 };
         Self { service, queue: Mutex::new(queue), news: Notify::new() }
     }
 
@@ -52,14 +52,14 @@ impl Lane {
         self.queue.lock().unwrap()
     }
 
-    pub fn push(&self, parcel: Arc<SpoolEntry>, shared: &Shared) {
+    pub fn push(&self, entry: Arc<SpoolEntry>, shared: &Shared) {
         let mut queue = self.queue();
-        shared.spool.put(parcel.clone());
-        queue.parcels.insert(parcel.id.clone(), parcel);
-        if queue.parcels.len()
+        shared.spool.put(entry.clone());
+        queue.entries.insert(entry.id.clone(), entry);
+        if queue.entries.len()
             > if self.service.carries_alerts() { MOST_ALERTS_IN_MEMORY } else { MOST_IN_MEMORY }
         {
-            queue.parcels.pop_first();
+            queue.entries.pop_first();
             queue.spilled = true;
             if shared.spool.health().state == State::Failing {
                 metrics::counter!("aws_parcels_lost").increment(1);
@@ -73,12 +73,12 @@ impl Lane {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.queue().parcels.is_empty()
+        self.queue().entries.is_empty()
     }
 
     pub fn undelivered_critical_alerts(&self, silenced: &[FindingKey]) -> u32 {
         let queue = self.queue();
-        let alerts = queue.parcels.values().filter_map(|parcel| parcel.content.alert());
+        let alerts = queue.entries.values().filter_map(|entry| entry.content.alert());
         let urgent =
             alerts.filter(|it| it.critical && it.about.as_ref().is_none_or(|key| !silenced.contains(key)));
         queue.failure.as_ref().map_or(0, |_| urgent.count() as u32)
@@ -87,18 +87,18 @@ impl Lane {
     pub fn health(&self) -> Health {
         let (queue, name) = (self.queue(), self.service.name());
         match &queue.failure {
-            // One lost request is weather.
-            Some((setback, 1)) if setback.is_weather => {
-                Health::new(name, State::Starting, &format!("trying again after {}", setback.detail))
+            // One lost request is normal, and worth no finding.
+            Some((error, 1)) if error.is_transient => {
+                Health::new(name, State::Starting, &format!("trying again after {}", error.detail))
             }
-            Some((setback, _)) => Health::failing(name, &setback.detail, &setback.fix),
+            Some((error, _)) => Health::failing(name, &error.detail, &error.fix),
             None if queue.delivered == 0 => Health::new(name, State::Starting, "nothing sent yet"),
             None => Health::new(name, State::Ok, ""),
         }
     }
 
     pub async fn run(&self, shared: &Shared) {
-        // After a refusal of content, parcels go singly until the bad one is found.
+        // After a refusal of content, entries go singly until the bad one is found.
         let mut singly = 0;
         loop {
             let settings = shared.settings();
@@ -110,15 +110,15 @@ impl Lane {
             let wait = if !enabled {
                 Duration::MAX
             } else if batch.is_empty() {
-                match self.tend(&settings, shared).await {
-                    Err(setback) => self.failed(setback).await,
+                match self.work_while_idle(&settings, shared).await {
+                    Err(error) => self.failed(error).await,
                     Ok(()) if self.queue().spilled => Duration::from_secs(2),
                     Ok(()) => Duration::MAX,
                 }
             } else {
                 match self.send(&batch, &settings, shared).await {
-                    Err(setback) if self.is_worth_retrying(&setback) => self.failed(setback).await,
-                    Err(setback) if setback.fate == Fate::Invalid && batch.len() > 1 => {
+                    Err(error) if self.is_worth_retrying(&error) => self.failed(error).await,
+                    Err(error) if error.outcome == Outcome::Invalid && batch.len() > 1 => {
                         singly = batch.len();
                         continue;
                     }
@@ -134,18 +134,19 @@ impl Lane {
     }
 
     /// SNS calls a wrong topic invalid too, and an alert is worth keeping until that is put right.
-    fn is_worth_retrying(&self, setback: &Setback) -> bool {
-        self.service.carries_alerts() || setback.fate == Fate::Unsent
+    fn is_worth_retrying(&self, error: &SendError) -> bool {
+        self.service.carries_alerts() || error.outcome == Outcome::Unsent
     }
 
-    /// The work of a lane with nothing to send. A webhook that cannot be used shows before it is needed.
-    async fn tend(&self, settings: &Arc<Settings>, shared: &Shared) -> Result<(), Setback> {
-        let owes_retention = self.queue().failure.as_ref().is_some_and(|(it, _)| it.fate == Fate::Taken);
+    /// The work of an outbox with nothing to send. A webhook that cannot be used shows before it is needed.
+    async fn work_while_idle(&self, settings: &Arc<Settings>, shared: &Shared) -> Result<(), SendError> {
+        let owes_retention =
+            self.queue().failure.as_ref().is_some_and(|(it, _)| it.outcome == Outcome::Taken);
         if self.service == Service::Webhook {
             shared.webhook(settings).await?;
         } else if owes_retention {
             let opened = async { shared.client(settings).await?.open_log_group(settings).await };
-            opened.await.map_err(|failure| Setback { fate: Fate::Taken, ..failure.into() })?;
+            opened.await.map_err(|failure| SendError { outcome: Outcome::Taken, ..failure.into() })?;
         } else {
             return Ok(());
         }
@@ -158,38 +159,35 @@ impl Lane {
         let skip = {
             let mut queue = self.queue();
             let room = if self.service.carries_alerts() {
-                queue.parcels.len() < MOST_ALERTS_IN_MEMORY / 2
+                queue.entries.len() < MOST_ALERTS_IN_MEMORY / 2
             } else {
-                queue.parcels.is_empty()
+                queue.entries.is_empty()
             };
             if !room || !std::mem::take(&mut queue.spilled) {
                 return;
             }
-            queue.parcels.keys().cloned().collect()
+            queue.entries.keys().cloned().collect()
         };
         let loaded = shared.spool.load(self.service, skip, MOST_PER_REQUEST).await;
         let mut queue = self.queue();
-        queue.spilled |= loaded.as_ref().is_none_or(|parcels| parcels.len() == MOST_PER_REQUEST);
-        queue
-            .parcels
-            .extend(loaded.into_iter().flatten().map(|parcel| (parcel.id.clone(), Arc::new(parcel))));
+        queue.spilled |= loaded.as_ref().is_none_or(|entries| entries.len() == MOST_PER_REQUEST);
+        queue.entries.extend(loaded.into_iter().flatten().map(|entry| (entry.id.clone(), Arc::new(entry))));
     }
 
     fn next(&self, most: usize, settings: &Settings, shared: &Shared) -> Vec<Arc<SpoolEntry>> {
         let (mut queue, now) = (self.queue(), Timestamp::now());
-        for (_, expired) in
-            queue.parcels.extract_if(.., |_, parcel| !parcel.timely(now, settings.aws.spool.0))
+        for (_, expired) in queue.entries.extract_if(.., |_, entry| !entry.timely(now, settings.aws.spool.0))
         {
             metrics::counter!("aws_parcels_lost").increment(1);
             shared.spool.remove(expired);
             self.wake();
         }
         if self.service.carries_alerts() {
-            return queue.parcels.values().take(1).cloned().collect();
+            return queue.entries.values().take(1).cloned().collect();
         }
-        let newest = queue.parcels.values().next_back().map_or(now, |parcel| parcel.time);
-        let near = |parcel: &&Arc<SpoolEntry>| newest.duration_since(parcel.time) < WIDEST_SPAN;
-        queue.parcels.values().rev().take(most).take_while(near).cloned().collect()
+        let newest = queue.entries.values().next_back().map_or(now, |entry| entry.time);
+        let near = |entry: &&Arc<SpoolEntry>| newest.duration_since(entry.time) < WIDEST_SPAN;
+        queue.entries.values().rev().take(most).take_while(near).cloned().collect()
     }
 
     async fn send(
@@ -197,10 +195,10 @@ impl Lane {
         batch: &[Arc<SpoolEntry>],
         settings: &Arc<Settings>,
         shared: &Shared,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), SendError> {
         let (mut metrics, mut events) = (Vec::new(), Vec::new());
-        for parcel in batch {
-            match &parcel.content {
+        for entry in batch {
+            match &entry.content {
                 Content::Metrics(batch) => metrics.push(batch),
                 Content::Log(event) => events.push(event),
                 Content::Alert(alert) => {
@@ -218,7 +216,7 @@ impl Lane {
     }
 
     /// Alerts go in order, so one that a firewall dislikes would otherwise hold up all later ones.
-    async fn post(&self, alert: &Alert, settings: &Arc<Settings>, shared: &Shared) -> Result<(), Setback> {
+    async fn post(&self, alert: &Alert, settings: &Arc<Settings>, shared: &Shared) -> Result<(), SendError> {
         let webhook = shared.webhook(settings).await?;
         let is_stuck = self.queue().failure.as_ref().is_some_and(|(_, count)| *count >= BRIEF_AFTER);
         match webhook.send(alert, Form::Whole).await {
@@ -231,30 +229,31 @@ impl Lane {
 
     /// Sits out any pause that the server asked for, and returns how much longer to wait. New data
     /// cuts that wait short, so it is tried at once.
-    async fn failed(&self, setback: Setback) -> Duration {
-        let pause = setback.pause;
+    async fn failed(&self, error: SendError) -> Duration {
+        let pause = error.pause;
         let count = {
             let mut queue = self.queue();
             let count = queue.failure.take().map_or(1, |(_, count)| count.saturating_add(1));
-            queue.failure.insert((setback, count)).1
+            queue.failure.insert((error, count)).1
         };
         tokio::time::sleep(pause).await;
         retry_delay(count).saturating_sub(pause)
     }
 
-    fn finish(&self, batch: Vec<Arc<SpoolEntry>>, result: Result<(), Setback>, shared: &Shared) {
+    fn finish(&self, batch: Vec<Arc<SpoolEntry>>, result: Result<(), SendError>, shared: &Shared) {
         let mut queue = self.queue();
-        let fate = result.as_ref().map_or_else(|setback| setback.fate, |()| Fate::Taken);
-        match fate {
-            Fate::Taken => queue.delivered += 1,
+        let outcome = result.as_ref().map_or_else(|error| error.outcome, |()| Outcome::Taken);
+        match outcome {
+            Outcome::Taken => queue.delivered += 1,
             _ => metrics::counter!("aws_parcels_lost").increment(batch.len() as u64),
         }
         // Work that is still left undone has failed once more, and is not news again.
-        let earlier = queue.failure.take().filter(|(it, _)| it.fate == Fate::Taken && fate == Fate::Taken);
+        let earlier =
+            queue.failure.take().filter(|(it, _)| it.outcome == Outcome::Taken && outcome == Outcome::Taken);
         queue.failure = result.err().map(|it| (it, earlier.map_or(1, |(_, count)| count.saturating_add(1))));
-        for parcel in batch {
-            queue.parcels.remove(&parcel.id);
-            shared.spool.remove(parcel);
+        for entry in batch {
+            queue.entries.remove(&entry.id);
+            shared.spool.remove(entry);
         }
     }
 }
