@@ -23,9 +23,11 @@ pub(crate) fn all(catalogue: &Catalogue, entries: &[(Signature, Samples)]) -> Ve
             .and_then(|()| check_samples(catalogue, signature, samples));
         problems.extend(result.err().map(|problem| format!("{}: {id:?}: {problem}", signature.file)));
     }
-    let culprit = entries.first().map_or("", |(signature, _)| &signature.file);
+    let file = entries.first().map_or("", |(signature, _)| &signature.file);
     problems.extend(
-        find_loop(catalogue).map(|ids| format!("{culprit}: these explain each other in a loop: {ids}")),
+        find_loop(catalogue).map(|ids| {
+            format!("{file}: `explains` and `explained_by` link these signatures in a loop: {ids}")
+        }),
     );
     problems
 }
@@ -39,7 +41,9 @@ fn check_form(signature: &Signature) -> Result<(), String> {
     let is_name = (1..=80).contains(&meaning.id.len())
         && meaning.id.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
     require(is_name, || "an id must be 1 to 80 lower-case letters, digits and hyphens".into())?;
-    require(!signature.literals.is_empty(), || "it needs a literal".into())?;
+    require(!signature.literals.is_empty(), || {
+        "it needs a `literal`, which is text that the log message contains".into()
+    })?;
     for literal in &signature.literals {
         require(key_of(literal).is_some(), || {
             format!("the literal {literal:?} needs three characters in a row that are not digits")
@@ -51,13 +55,15 @@ fn check_form(signature: &Signature) -> Result<(), String> {
         names.extend(regex.capture_names().flatten().map(String::from));
     }
     require(meaning.kind.is_none() || !meaning.summary.is_empty() && !meaning.fix.is_empty(), || {
-        "with a kind, it needs a summary and a fix".into()
+        "it has a `kind`, so it also needs a `summary` and a `fix`".into()
     })?;
     for text in [&meaning.summary, &meaning.fix, &meaning.ruled_out, &meaning.cause] {
-        require(text.len() <= LONGEST_TEXT, || format!("a text is longer than {LONGEST_TEXT} bytes"))?;
+        require(text.len() <= LONGEST_TEXT, || {
+            format!("its `summary`, `fix`, `ruled_out` or `cause` is longer than {LONGEST_TEXT} bytes")
+        })?;
         for (name, _) in headwatch_model::text::placeholders(text) {
             require(names.iter().any(|known| known == name), || {
-                format!("its regex has no group for {{{name}}}")
+                format!("its regex has no group for {{{name}}}; add one, as in (?<{name}>\\S+)")
             })?;
         }
     }
@@ -89,19 +95,19 @@ fn check_samples(catalogue: &Catalogue, signature: &Signature, samples: &Samples
         let line = split(sample.trim());
         require(signature.try_alone(&line).is_some(), || {
             format!(
-                "it does not match its sample {sample:?}, read as program {:?} and message {:?}",
+                "it does not match its sample {sample:?}, which headwatch reads as program {:?} and message {:?}",
                 line.program, line.message
             )
         })?;
         let winner =
             Reader::default().read(catalogue, &line).map_or("none", |found| &found.signature.meaning.id);
         require(winner == signature.meaning.id || !signature.follows.is_empty(), || {
-            format!("{winner} takes its sample {sample:?}")
+            format!("its sample {sample:?} is matched first by the signature {winner:?}")
         })?;
     }
     for sample in &samples.ignores {
         require(signature.try_alone(&split(sample.trim())).is_none(), || {
-            format!("it matches the look-alike {sample:?}")
+            format!("it matches the look-alike {sample:?}, which is listed under `ignores`")
         })?;
     }
     Ok(())
