@@ -39,7 +39,9 @@ pub(crate) fn scan(plain: &mut dyn Read, scanner: &mut Scanner) -> io::Result<()
         } else if held == 0 && fresh.iter().fold(0, |bits, byte| bits | byte) == 0 {
             nuls += length as u64;
             if nuls > MOST_NULS {
-                return Err(io::Error::other("more than 4 GiB of NUL bytes, so the rest was not read"));
+                return Err(io::Error::other(
+                    "it has more than 4 GiB of NUL bytes, so the rest was not read",
+                ));
             }
             continue;
         } else {
@@ -57,7 +59,7 @@ pub(crate) fn scan(plain: &mut dyn Read, scanner: &mut Scanner) -> io::Result<()
             }
             skipped += std::mem::take(&mut held) as u64;
             if skipped > MOST_SKIPPED {
-                return Err(io::Error::other("no line break in 256 MiB, so the rest was not read"));
+                return Err(io::Error::other("it has no line break in 256 MiB, so the rest was not read"));
             }
         }
     }

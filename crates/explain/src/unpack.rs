@@ -36,7 +36,7 @@ impl Meter {
     fn check(&self) -> io::Result<()> {
         let unpacked = self.unpacked.iter().map(Cell::get).max().unwrap_or(0);
         if unpacked > RATIO_APPLIES_FROM && unpacked > self.packed.get().saturating_mul(GREATEST_RATIO) {
-            let advice = "if it is a real log, unpack it into a pipe, as zcat does";
+            let advice = "if it is a real log, unpack it into a pipe, as in `zcat FILE | headwatch explain`";
             return Err(io::Error::other(format!(
                 "it unpacks to over {GREATEST_RATIO} times its size; {advice}"
             )));
@@ -125,7 +125,7 @@ impl Unpacker<'_> {
         let unpacked = meter
             .unpacked
             .get(layer as usize)
-            .ok_or_else(|| io::Error::other("it is packed too many times over"))?;
+            .ok_or_else(|| io::Error::other("it is packed too many times over; unpack it first"))?;
         let mut source = Watched(source, |length| {
             unpacked.update(|bytes| bytes + length);
             meter.check()
@@ -150,7 +150,7 @@ impl Unpacker<'_> {
                 if whole.take(LARGEST_STREAMED_ZIP + 1).read_to_end(&mut bytes)? as u64 > LARGEST_STREAMED_ZIP
                 {
                     return Err(io::Error::other(
-                        "a zip archive of over 32 MiB must be named as a file of its own",
+                        "a zip archive of over 32 MiB cannot be read from a pipe or another archive; save it, and give its file name",
                     ));
                 }
                 return self.zip(name, Cursor::new(bytes), layer + 1);
@@ -158,10 +158,10 @@ impl Unpacker<'_> {
             _ if head.get(257..262) == Some(b"ustar") => return self.tar(name, &mut whole, layer + 1),
             _ if head.starts_with(b"LPKSHHRH") => {
                 return Err(io::Error::other(
-                    "a binary journal; pipe `journalctl --file` or `journalctl -D` in instead",
+                    "it is a binary journal; run `journalctl --file FILE | headwatch explain` instead",
                 ));
             }
-            _ if is_binary(&head) => return Err(io::Error::other("binary data, not text")),
+            _ if is_binary(&head) => return Err(io::Error::other("it is binary data, not text")),
             _ => {
                 self.explainer.read_text(name, &mut whole);
                 return Ok(());
@@ -180,7 +180,9 @@ impl Unpacker<'_> {
     fn count_entry(&self) -> io::Result<()> {
         self.meter.entries.update(|entries| entries + 1);
         let has_room = self.meter.entries.get() <= MOST_ENTRIES && self.explainer.inputs.len() < MOST_FILES;
-        has_room.then_some(()).ok_or_else(|| io::Error::other(format!("more than {MOST_FILES} files")))
+        has_room.then_some(()).ok_or_else(|| {
+            io::Error::other(format!("it holds more than {MOST_FILES} files, so the rest were not read"))
+        })
     }
 
     fn tar(&mut self, name: &str, source: &mut dyn Read, layer: u32) -> io::Result<()> {

@@ -30,16 +30,18 @@ impl Budget {
     fn spend(&mut self, names: usize) -> Result<(), String> {
         self.expansions += names;
         if names > 0 && self.expansions > MOST_EXPANSIONS {
-            return Err(format!("the host lists so far stand for over {MOST_EXPANSIONS} names"));
+            return Err(format!(
+                "the host lists so far stand for over {MOST_EXPANSIONS} names, which is headwatch's limit"
+            ));
         }
         Ok(())
     }
 
     fn hold(&mut self, items: usize) -> Result<(), String> {
         self.held += items;
-        (self.held <= MOST_HELD)
-            .then_some(())
-            .ok_or_else(|| format!("more than {MOST_HELD} nodes and jobs in all"))
+        (self.held <= MOST_HELD).then_some(()).ok_or_else(|| {
+            format!("there are more than {MOST_HELD} nodes and jobs in all, which is headwatch's limit")
+        })
     }
 }
 
@@ -65,13 +67,13 @@ impl Case {
     pub fn add_nodes(&mut self, list: &str, new: &Node, place: LineRef) -> Result<(), String> {
         self.budget.allow(list)?;
         let names = hostlist::expand(list).map_err(|error| error.to_string())?;
-        self.budget.spend(names.len().saturating_sub(1) * bulk(new))?;
+        self.budget.spend(names.len().saturating_sub(1) * extra_size(new))?;
         for name in names {
             match self.saved.cluster.nodes.get_mut(&name) {
                 Some(node) => merge(node, new),
                 None => {
                     // A node takes the room of several names.
-                    self.budget.hold(3 + bulk(new))?;
+                    self.budget.hold(3 + extra_size(new))?;
                     self.saved.cluster.nodes.insert(name, new.clone());
                 }
             }
@@ -126,7 +128,7 @@ impl Case {
 }
 
 /// What a node's texts and partitions cost beyond the usual, in names. A host list multiplies it.
-fn bulk(node: &Node) -> usize {
+fn extra_size(node: &Node) -> usize {
     let bytes = node.partitions.len() + node.features.len() + node.gres.len() + node.address.len();
     bytes / 200 + node.partitions.matches(',').count() / 4
 }

@@ -227,7 +227,7 @@ impl Scanner<'_> {
                 .case
                 .add_switch(records::switch(text).map_err(|error| error.to_string())?, place)
                 .map(|()| "topology")?,
-            (Some("JobId"), ..) => return Err("a job with no JobState".into()),
+            (Some("JobId"), ..) => return Err("this job's record has no JobState".into()),
             (Some("PartitionName"), ..) => {
                 if let Some((name, state)) = record
                     .get("PartitionName")

@@ -14,7 +14,7 @@ const UNIT_LABELS: &str =
     "Loaded Docs Process Main Tasks Memory CPU CGroup Drop-In Invocation TriggeredBy Where What Condition";
 const MOST_EXPORTS: usize = 1000;
 /// Emptier file systems are no news.
-const FULLISH: u32 = 90;
+const NEARLY_FULL_PERCENT: u32 = 90;
 
 #[derive(Default)]
 pub(super) enum Listing {
@@ -116,7 +116,7 @@ impl Scanner<'_> {
         else {
             return false;
         };
-        if percent >= FULLISH {
+        if percent >= NEARLY_FULL_PERCENT {
             let what =
                 if matches!(self.listing, Listing::Df { of_inodes: true }) { "inodes" } else { "space" };
             let (device, mount) = (device.first().unwrap_or(&"?"), mount.trim());

@@ -76,7 +76,7 @@ impl<'a> Scanner<'a> {
 
     pub fn overlong_line(&mut self) {
         self.input.lines += 1;
-        self.problem(self.input.lines, "longer than 1 MiB, and skipped");
+        self.problem(self.input.lines, "it is longer than 1 MiB, so it was skipped");
     }
 
     fn problem(&mut self, line: u64, problem: impl std::fmt::Display) {
@@ -138,7 +138,7 @@ impl<'a> Scanner<'a> {
 
     fn unrecognised(&mut self, number: u64, line: &str) {
         if std::mem::take(&mut self.awaits_first_row) && self.table.is_some() && !blocks::is_prompt(line) {
-            self.problem(number, "does not fit the header above it");
+            self.problem(number, "this row does not fit the header above it");
         }
         self.input.unrecognised_lines += 1;
         self.input.first_unrecognised.get_or_insert_with(|| (number, printable(&clipped(line, 80))));
