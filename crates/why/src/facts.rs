@@ -72,7 +72,6 @@ pub struct Case {
     pub tasks_alike: u32,
     /// How many of its array's tasks run, and how many may.
     pub throttle: (u32, Option<u32>),
-
     /// From the controller's log, each with its time.
     pub events: Vec<(i64, JobEvent)>,
     pub root: Option<Root>,

@@ -189,11 +189,11 @@ fn the_resource_that_no_node_has_is_named() {
         |job| job.base.memory_mib = Some(8192),
         "8 GiB of memory on a node, and the most that any has is 4 GiB",
     );
+    lacks(|job| job.base.cpus = Some(9), "9 CPUs, and the nodes that suit it have 8 CPUs in all");
     lacks(
-        |job| job.base.cpus = Some(9),
-        "9 CPUs, and the nodes that have all that it asks for come to 8 CPUs",
+        |job| (job.constraint, job.gres_per_node) = ("arm".into(), "gres/gpu".into()),
+        "nodes that suit it is 0",
     );
-    lacks(|job| (job.constraint, job.gres_per_node) = ("arm".into(), "gres/gpu".into()), "come to 0 nodes");
 }
 
 #[test]

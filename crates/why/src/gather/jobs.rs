@@ -30,8 +30,8 @@ impl Inquiry<'_> {
                 case.root = self.find_root(&case.job);
             }
             nodes.extend(match &case.root {
-                Some(Root { case: Some(root), .. }) => self.surround(root),
-                _ => self.surround(case),
+                Some(Root { case: Some(root), .. }) => self.read_related(root),
+                _ => self.read_related(case),
             });
         }
         if !nodes.is_empty() {
@@ -114,8 +114,8 @@ impl Inquiry<'_> {
                     job.cancelled_by = accounted.cancelled_by;
                 });
             }
-            let is_unsigned = job.state == "CANCELLED" && job.cancelled_by.is_none();
-            if job.restarts > 0 || job.state.ends_with("_FAIL") || is_unsigned {
+            let canceller_is_unknown = job.state == "CANCELLED" && job.cancelled_by.is_none();
+            if job.restarts > 0 || job.state.ends_with("_FAIL") || canceller_is_unknown {
                 let log = log.get_or_insert_with(|| self.read_job_log(id.job)).iter();
                 // A controller that lost its state gives the same numbers out again.
                 let since = job.submitted.filter(|_| job.restarts == 0).unwrap_or(0);
@@ -146,18 +146,18 @@ impl Inquiry<'_> {
         self.read_queue();
         let mut root = dependency::root(job, self.facts.queue.as_deref().unwrap_or_default())?;
         let waiter = root.through.last().copied().unwrap_or(job.id);
-        let on = root.term.on.or_else(|| self.namesake(waiter));
+        let on = root.term.on.or_else(|| self.oldest_with_same_name(waiter));
         // Each task waits for the task of the same index.
         let on =
             on.map(|on| if root.term.kind == "aftercorr" { JobId { task: waiter.task, ..on } } else { on });
         let cases = on.map_or(Ok(Vec::new()), |on| self.find(on));
         let cases = cases.map_err(|error| self.note(error.to_string())).unwrap_or_default();
-        root.case = dependency::telling_case(cases, root.term.failed).map(Box::new);
+        root.case = dependency::deciding_case(cases, root.term.failed).map(Box::new);
         Some(root)
     }
 
     /// The oldest unfinished job with the owner and the name of this one.
-    fn namesake(&mut self, id: JobId) -> Option<JobId> {
+    fn oldest_with_same_name(&mut self, id: JobId) -> Option<JobId> {
         let (mut described, mut others) = (None, Vec::new());
         self.try_run(
             "The job's name",
@@ -169,7 +169,9 @@ impl Inquiry<'_> {
         );
         let (uid, name) = described.as_ref()?.split_once(' ')?;
         let arguments = ["-a", "-h", "-o", "%F", &format!("--user={uid}"), &format!("--name={name}")];
-        self.try_run("Its namesakes", "squeue", &arguments, &mut |line| others.extend(JobId::parse(line)));
+        self.try_run("The jobs with the same name", "squeue", &arguments, &mut |line| {
+            others.extend(JobId::parse(line))
+        });
         others.into_iter().filter(|other| other.job != id.job).min()
     }
 
@@ -184,7 +186,7 @@ impl Inquiry<'_> {
     }
 
     /// Reads what the job's state and reason point at. Returns the nodes whose history matters.
-    fn surround(&mut self, case: &Case) -> Vec<String> {
+    fn read_related(&mut self, case: &Case) -> Vec<String> {
         let reason = case.job.waits_for();
         if reason.is_some() && self.facts.partitions.is_none() {
             self.facts.partitions = self.listing("partitions");
@@ -200,7 +202,7 @@ impl Inquiry<'_> {
             }
             _ => {}
         }
-        if judge::turns_on_nodes(case) {
+        if judge::depends_on_nodes(case) {
             self.read_nodes();
         }
         judge::nodes_in_the_way(case, &self.facts).into_iter().take(MOST_NODES_TRACED).collect()

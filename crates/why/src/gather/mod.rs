@@ -148,7 +148,7 @@ impl Inquiry<'_> {
         let Some((_, node)) = node else {
             shown.or_else(|error| if is_unknown { Ok(()) } else { Err(error) })?;
             return Err(Error::Failed(format!(
-                "Slurm shows no node called {name}. `sinfo -N` lists the names. Up to release 22.05, Slurm hides \
+                "Slurm shows no node called {name}. `sinfo -N` lists the names. Slurm 22.05 and earlier hide \
                  cloud nodes that are powered down, unless PrivateData has \"cloud\"."
             )));
         };

@@ -83,7 +83,7 @@ fn outlook(term: &Term, awaited: Option<&Queued>) -> Outlook {
 }
 
 /// Of an array's tasks, the one that failed the dependency, or one that has yet to end.
-pub fn telling_case(cases: Vec<Case>, failed: bool) -> Option<Case> {
+pub fn deciding_case(cases: Vec<Case>, failed: bool) -> Option<Case> {
     cases.into_iter().min_by_key(|case| case.job.has_ended() != failed)
 }
 
@@ -93,7 +93,7 @@ pub(super) fn judge(case: &Case, context: Context) -> Verdict {
         return Verdict::new("dependency", Who::Nobody, format!("Job {id} waits for other jobs."))
             .likely()
             .evidence(stated)
-            .fix("Ask `headwatch why` about each of those jobs.");
+            .fix("Run `headwatch why JOB` for each of those jobs.");
     };
     let name = root.as_ref().map(|root| root.job.id).or(term.on);
     let name = name.map_or("an earlier job of the same name".into(), |id| format!("job {id}"));
@@ -123,7 +123,7 @@ pub(super) fn judge(case: &Case, context: Context) -> Verdict {
     } else {
         let who = its.as_ref().map_or(Who::Nobody, |(verdict, _)| verdict.who);
         let verdict = Verdict::new("dependency", who, format!("Job {id} waits for {name}, which {state}."));
-        if who == Who::Nobody { verdict } else { verdict.fix(format!("See to {name} first.")) }
+        if who == Who::Nobody { verdict } else { verdict.fix(format!("Deal with {name} first.")) }
     };
     verdict.evidence(stated).maybe(chain).behind(its.map(|(it, job)| it.into_causes(job)).unwrap_or_default())
 }

@@ -39,7 +39,7 @@ impl Need<'_> {
             "node" => 1,
             "cpu" => node.base.cpus.map_or(0, u64::from),
             "mem" => node.base.memory_mib.unwrap_or(0),
-            "temporary disk, in MiB" => node.disk_mib,
+            "temporary disk" => node.disk_mib,
             name => gres_count(&node.base.gres, name),
         }
     }
@@ -57,7 +57,7 @@ fn of_each_node(job: &Job) -> Vec<Need<'_>> {
     let plain = [
         ("cpu", job.cpus_per_node),
         ("mem", job.memory_per_node().unwrap_or(0)),
-        ("temporary disk, in MiB", job.disk_mib),
+        ("temporary disk", job.disk_mib),
     ];
     plain
         .into_iter()
@@ -169,8 +169,9 @@ impl<'a> Fit<'a> {
         let short = of_all_nodes(job).into_iter().find_map(|need| {
             let total = sum(&self.suitable, |node| need.on(node));
             let [asked, offered] = [need.least, total].map(|figure| amount(figure, need.resource));
-            (total < need.least).then(|| {
-                format!("it needs {asked}, and the nodes that have all that it asks for come to {offered}")
+            (total < need.least).then(|| match need.resource {
+                "node" => format!("it needs {asked}, and the number of nodes that suit it is {total}"),
+                _ => format!("it needs {asked}, and the nodes that suit it have {offered} in all"),
             })
         });
         let first = match lacks.is_empty() {
@@ -183,7 +184,7 @@ impl<'a> Fit<'a> {
         Some(
             Verdict::new("no-such-node", Who::User, summary)
                 .maybe(lacks.into_iter().map(|lack| format!("Also, {lack}")))
-                .evidence(format!("It may use {}", text::count(self.candidates.len(), "node")))
+                .evidence(format!("Nodes that it may use: {}", self.candidates.len()))
                 .fix("Submit it again with a smaller request or another partition. `sinfo -o '%P %D %c %m %G %f'` shows what the nodes have."),
         )
     }

@@ -132,7 +132,7 @@ fn associations<'a>(job: &Job, listing: &'a Listing) -> Vec<(String, Record<'a>)
 }
 
 /// The QOS of the job and of its partition, each also as it applies to the job's user and account.
-fn qualities<'a>(job: &Job, listing: &'a Listing, facts: &Facts) -> Vec<(String, Record<'a>)> {
+fn qos_records<'a>(job: &Job, listing: &'a Listing, facts: &Facts) -> Vec<(String, Record<'a>)> {
     let of_partitions = job.base.partitions.split(',').filter_map(|name| facts.partition(name)?.get("QoS"));
     let uid = job.base.uid.unwrap_or(u32::MAX);
     let mut found = Vec::new();
@@ -189,7 +189,7 @@ pub fn judge(job: &Job, facts: &Facts) -> Verdict {
     let (id, reason) = (job.id, job.reason.as_str());
     let mut owners = Vec::new();
     if let Some(listing) = &facts.limits {
-        owners.extend(qualities(job, listing, facts).into_iter().filter(|_| !reason.starts_with("Assoc")));
+        owners.extend(qos_records(job, listing, facts).into_iter().filter(|_| !reason.starts_with("Assoc")));
         owners.extend(associations(job, listing).into_iter().filter(|_| reason.starts_with('A')));
     }
     // Older reasons, such as QOSResourceLimit, name neither the limit nor the resource.
@@ -220,13 +220,13 @@ fn describe(job: &Job, limit: &Limit) -> Verdict {
     let (id, Limit { owner, key, .. }) = (job.id, limit);
     let [allowed, asked, used, excess] =
         [limit.allowed, limit.asked, limit.used.unwrap_or(0), limit.excess()].map(|it| limit.spell(it));
-    let figures = format!("{key} of {owner} is {allowed}; used: {used}; this job: {asked}");
+    let figures = format!("{key} of {owner} is {allowed}, with {used} used, and this job needs {asked}");
     if limit.is_budget() {
         let left = limit.spell(limit.allowed.saturating_sub(limit.used.unwrap_or(0)));
-        let summary = format!("Job {id} may use {asked}, and the budget of {owner} has {left} left.");
+        let summary = format!("Job {id} needs up to {asked}, but the budget of {owner} has {left} left.");
         return Verdict::new("budget-spent", Who::Administrator, summary)
             .evidence(figures)
-            .fix("Ask an administrator for a larger budget. A shorter --time may fit in what is left, and past use may decay.");
+            .fix("Ask an administrator for a larger budget. A shorter --time may fit in what is left, and Slurm may count past use for less as time goes by.");
     }
     if limit.can_never_be_met() {
         let asked = limit.request();
@@ -243,12 +243,13 @@ fn describe(job: &Job, limit: &Limit) -> Verdict {
         let summary = format!("Slurm says that {key} of {owner} stops job {id}, although the figures fit.");
         let who = if limit.used.is_some() { Who::Nobody } else { Who::User };
         return Verdict::new("limit-reached", who, summary).likely().evidence(figures).fix(
-            "Either a job has just ended, or Slurm counts more than the job asks for: whole cores, or with --exclusive whole nodes.",
+            "Ask again in a minute, in case another job has just ended. Otherwise ask for less: Slurm may count whole cores, or with --exclusive whole nodes.",
         );
     }
     let summary =
         format!("Job {id} waits because it would take {owner} past a limit of {allowed}, by {excess}.");
-    let sooner = if limit.measure == Measure::Minutes { " A shorter --time needs less." } else { "" };
+    let sooner =
+        if limit.measure == Measure::Minutes { " A shorter --time uses less of that limit." } else { "" };
     Verdict::new("limit-reached", Who::Nobody, summary)
         .evidence(figures)
         .fix(format!("It starts when enough of the running jobs under that limit have ended.{sooner}"))

@@ -26,7 +26,7 @@ use crate::parse::node::Node;
 use crate::parse::reason::Reason;
 use crate::{Answer, JobId};
 
-/// Of the different ways in which an array's tasks fare, so many are explained.
+/// How many groups of an array's tasks are explained.
 pub const MOST_CASES: usize = 4;
 
 #[derive(Clone, Copy)]
@@ -39,8 +39,8 @@ struct Context<'a> {
 pub fn job(id: JobId, cases: &[Case], facts: &Facts, settings: &Settings) -> Answer {
     let mut answer = answer("job", &id.to_string(), facts);
     for case in cases.iter().take(MOST_CASES) {
-        let alike =
-            (case.tasks_alike > 1).then(|| format!("{} tasks of the array fare alike", case.tasks_alike));
+        let alike = (case.tasks_alike > 1)
+            .then(|| format!("{} tasks of the array are in the same state", case.tasks_alike));
         for cause in about_case(case, Context { facts, settings }).maybe(alike).into_causes(&case.job) {
             // Tasks that fare differently may still have the same nodes in their way.
             if answer.findings.iter().all(|known| known.finding.summary != cause.finding.summary) {
@@ -90,7 +90,7 @@ fn about_case(case: &Case, context: Context) -> Verdict {
 }
 
 /// Whether the state of the nodes can bear on the answer.
-pub fn turns_on_nodes(case: &Case) -> bool {
+pub fn depends_on_nodes(case: &Case) -> bool {
     match case.job.waits_for() {
         Some(
             Reason::Turn
@@ -107,7 +107,7 @@ pub fn turns_on_nodes(case: &Case) -> bool {
 /// The nodes whose history can bear on the answer.
 pub fn nodes_in_the_way(case: &Case, facts: &Facts) -> Vec<String> {
     let mut names = started::failed_nodes(case);
-    if turns_on_nodes(case) && case.job.waits_for().is_some() {
+    if depends_on_nodes(case) && case.job.waits_for().is_some() {
         let Some(fit) = fit::Fit::of(case, facts) else { return names };
         let (usable, unusable): (fit::Nodes, fit::Nodes) =
             fit.suitable.iter().partition(|(_, node)| fit::is_usable(node));

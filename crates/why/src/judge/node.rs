@@ -63,8 +63,9 @@ pub fn faults(names: &[String], context: Context, time: i64) -> Vec<Cause> {
             }
         }
         if !is_usable(node) {
-            let verdict =
-                || if is_decision { decided(name, node, &reason, facts) } else { routine(name, node, facts) };
+            let verdict = || {
+                if is_decision { taken_out(name, node, &reason, facts) } else { routine(name, node, facts) }
+            };
             let state = if is_decision { "" } else { &node.state };
             plain
                 .entry((state, reason.clone()))
@@ -134,7 +135,7 @@ fn is_a_fault(reason: &str, node: &Node, context: Context) -> bool {
 }
 
 /// A person's decision, which no command of ours may undo.
-fn decided(name: &str, node: &Node, reason: &str, facts: &Facts) -> Verdict {
+fn taken_out(name: &str, node: &Node, reason: &str, facts: &Facts) -> Verdict {
     if node.base.reason != reason {
         let summary = format!(
             "An administrator took {name} out of service (\"{reason}\"), and ParallelCluster then ended its instance."
@@ -158,7 +159,11 @@ fn decided(name: &str, node: &Node, reason: &str, facts: &Facts) -> Verdict {
         Who::Administrator,
         format!("{name} was taken out of service by {user}: \"{reason}\"."),
     )
-    .maybe(node.reason_set.as_ref().map(|(_, time)| format!("That was at {}", moment(*time, facts.now))))
+    .maybe(
+        node.reason_set
+            .as_ref()
+            .map(|(_, time)| format!("The reason was set at {}", moment(*time, facts.now))),
+    )
     .evidence(
         "The reason is not one of Slurm's or ParallelCluster's own, so a person or a site's script set it"
             .into(),
@@ -170,7 +175,7 @@ fn decided(name: &str, node: &Node, reason: &str, facts: &Facts) -> Verdict {
 /// A state that the catalogue has nothing to say about.
 fn routine(name: &str, node: &Node, facts: &Facts) -> Verdict {
     let (state, reason) = (node.base.state, node.base.reason.as_str());
-    let passing = |cause, what: &str| Verdict::new(cause, Who::Nobody, format!("{name} {what}."));
+    let harmless = |cause, what: &str| Verdict::new(cause, Who::Nobody, format!("{name} {what}."));
     let lasting = |cause, what: &str| Verdict::new(cause, Who::Administrator, format!("{name} {what}."));
     let reservations = placement::reservations(facts);
     let reservation = reservations.iter().find(|it| it.start <= facts.now && it.nodes.contains(name));
@@ -182,30 +187,30 @@ fn routine(name: &str, node: &Node, facts: &Facts) -> Verdict {
                 .fix("Ask the administrators when it will open again.")
         }
         _ if reason.starts_with("Static node maintenance") && node.base.address == name => {
-            passing("awaiting-instance", "has no instance yet, and ParallelCluster is launching one")
+            harmless("awaiting-instance", "has no instance yet, and ParallelCluster is launching one")
                 .likely()
                 .fix("If that lasts more than two minutes, the launch is failing, and /var/log/parallelcluster/clustermgtd says why.")
         }
-        _ if state.powering_up() || reason.starts_with("Static node maintenance") => passing("booting", "is booting")
-            .fix(format!("That takes a few minutes. It is given up after about ResumeTimeout ({}).", facts.setting("ResumeTimeout"))),
-        _ if state.any(NodeState::LEAVING) => passing("powering-down", "is powering down, and can be started again after that")
+        _ if state.powering_up() || reason.starts_with("Static node maintenance") => harmless("booting", "is booting")
+            .fix(format!("That takes a few minutes. Slurm gives up on it after about ResumeTimeout ({}).", facts.setting("ResumeTimeout"))),
+        _ if state.any(NodeState::LEAVING) => harmless("powering-down", "is powering down, and can be started again after that")
             .fix(format!("That takes up to SuspendTimeout ({}).", facts.setting("SuspendTimeout"))),
         _ if state.out_of_service() => Verdict::unknown(
             format!("{name} is out of service, and nothing that headwatch could read says why."),
             "Search the controller's log for its name, and read the end of its own slurmd.log.",
         ),
-        Some(reservation) => passing("reserved", &format!("is held by reservation {}", reservation.name))
-            .evidence(format!("That ends at {}", moment(reservation.end, facts.now))),
-        _ if state.any(NodeState::ASLEEP) => passing("asleep", "is powered down to save money, and starts when a job needs it"),
+        Some(reservation) => harmless("reserved", &format!("is held by reservation {}", reservation.name))
+            .evidence(format!("The reservation ends at {}", moment(reservation.end, facts.now))),
+        _ if state.any(NodeState::ASLEEP) => harmless("asleep", "is powered down to save money, and starts when a job needs it"),
         _ if state.any(NodeState::SILENT) || node.has_flag("UNKNOWN") => lasting("not-responding", "does not answer the controller")
             .evidence(format!("Slurm marks it down after SlurmdTimeout ({})", facts.setting("SlurmdTimeout")))
             .fix("Check that it is up, and run `systemctl status slurmd` there."),
-        _ if node.has_flag("FUTURE") => passing("future", "is defined for future use, and is not in service"),
-        _ if node.has_flag("COMPLETING") => passing("completing", "is cleaning up after a job")
+        _ if node.has_flag("FUTURE") => harmless("future", "is defined for future use, and is not in service"),
+        _ if node.has_flag("COMPLETING") => harmless("completing", "is cleaning up after a job")
             .fix("This should take seconds. If it lasts, look there for an epilog that hangs, or a process in state D."),
         _ => {
             let (used, cpus) = (node.base.allocated_cpus.unwrap_or(0), node.base.cpus.unwrap_or(0));
-            passing("working", &format!("is in service, with {used} of {} in use", text::count(cpus, "CPU")))
+            harmless("working", &format!("is in service, with {used} of {} in use", text::count(cpus, "CPU")))
                 .maybe(state.any(NodeState::PLANNED).then(|| "Slurm keeps it free for a job that waits for more nodes".into()))
         }
     }

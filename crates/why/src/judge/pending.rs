@@ -75,7 +75,7 @@ pub fn judge(reason: Reason, case: &Case, context: Context) -> Verdict {
 
 fn throttle(case: &Case) -> Verdict {
     let (id, (running, most)) = (case.job.id, case.throttle);
-    let most = most.map_or("only so many tasks".into(), |most| text::count(most, "task"));
+    let most = most.map_or("only a limited number of tasks".into(), |most| text::count(most, "task"));
     Verdict::new("array-throttle", Who::Nobody, format!("Job {id} waits because its array may run {most} at a time."))
         .evidence(format!("Running now: {}", text::count(running, "task")))
         .fix(format!(
@@ -99,7 +99,7 @@ fn begin_time(case: &Case, context: Context) -> Verdict {
     let who =
         if faults.iter().any(|fault| fault.who != Who::Nobody) { Who::Administrator } else { Who::Nobody };
     Verdict::new("requeued", who, format!("Job {id} was put back in the queue, and may start again from {begin}."))
-        .fix("Slurm tries again by itself. If that keeps failing, ask `headwatch why` about the nodes that it was given.")
+        .fix("Slurm tries again by itself. If that keeps failing, run `headwatch why NODE` for the nodes that it was given.")
         .behind(faults)
 }
 
@@ -116,7 +116,7 @@ fn held_after_failure(case: &Case, context: Context) -> Verdict {
     };
     Verdict::new("held-after-failure", Who::Administrator, format!("Slurm holds job {id}, because {what}."))
         .fix(format!(
-            "The node's slurmd.log has the error. Once that is mended, run `scontrol release {id}`."
+            "Find the error in the node's slurmd.log. Once that is fixed, run `scontrol release {id}`."
         ))
         .behind(node::faults(&nodes_in_the_way(case, context.facts), context, context.facts.now))
 }
@@ -166,5 +166,5 @@ fn licences(job: &Job, facts: &Facts) -> Verdict {
             Verdict::new("licences", Who::Nobody, summary).fix("It starts when other jobs give theirs back.")
         }
     };
-    verdict.evidence(format!("Running jobs hold {used}"))
+    verdict.evidence(format!("Running jobs hold {}", text::count(used, "licence")))
 }

@@ -59,7 +59,8 @@ pub fn judge(case: &Case, context: Context) -> Verdict {
     let blames_nodes = job.waits_for() == Some(Reason::Nodes);
     let Some(mut fit) = Fit::of(case, facts) else {
         let summary = format!("Slurm finds no nodes for job {}, and their state could not be read.", job.id);
-        let next_step = "Ask again, or have an administrator ask if PrivateData hides the nodes.";
+        let next_step =
+            "Try again. If PrivateData hides the nodes from you, ask an administrator to run this command.";
         return if blames_nodes {
             Verdict::unknown(summary, next_step)
         } else {
@@ -78,8 +79,9 @@ pub fn judge(case: &Case, context: Context) -> Verdict {
     }
     let with_room = Fit::with_room(job, &usable);
     let reserved = |nodes| reserved(job, &fit, nodes, &others, facts.now).filter(|_| own.is_empty());
-    if let Some(verdict) =
-        reserved(&usable).or_else(|| reserved(&with_room)).or_else(|| apart(job, &with_room, context))
+    if let Some(verdict) = reserved(&usable)
+        .or_else(|| reserved(&with_room))
+        .or_else(|| split_by_topology(job, &with_room, context))
     {
         return verdict;
     }
@@ -117,11 +119,11 @@ fn unavailable(job: &Job, usable: &Nodes, unusable: &Nodes, context: Context) ->
         required => format!("It asks for {required} by name"),
     };
     let (who, state, fix) = match passes {
-        true => (Who::Nobody, "not ready yet", "It starts when they are."),
+        true => (Who::Nobody, "not ready yet", "It starts when they are ready."),
         false => (
             Who::Administrator,
             "out of service",
-            "The nodes must be mended, or the job must ask for others.",
+            "The nodes must be repaired, or the job must ask for others.",
         ),
     };
     Verdict::new(
@@ -135,7 +137,7 @@ fn unavailable(job: &Job, usable: &Nodes, unusable: &Nodes, context: Context) ->
         unusable.len()
     ))
     .maybe(states)
-    .fix(format!("{fix} `headwatch why {}` has that node's history.", names[0]))
+    .fix(format!("{fix} `headwatch why {}` shows that node's history.", names[0]))
     .behind(faults)
 }
 
@@ -154,9 +156,16 @@ fn reserved(job: &Job, fit: &Fit, nodes: &Nodes, reservations: &[Reservation], n
         if blocking.is_maintenance { "the maintenance " } else { "" },
         blocking.name
     );
-    let span = format!("It lasts from {} to {}", moment(blocking.start, now), moment(blocking.end, now));
-    let count =
-        format!("The job could use {}, and it leaves {}", text::count(nodes.len(), "node"), left.len());
+    let span = format!(
+        "The reservation lasts from {} to {}",
+        moment(blocking.start, now),
+        moment(blocking.end, now)
+    );
+    let count = format!(
+        "The job could use {}, but the reservation leaves {} of them",
+        text::count(nodes.len(), "node"),
+        left.len()
+    );
     // A margin, since the job does not start the moment that it is changed.
     let fits = (blocking.start - now - 300) / 60 * 60;
     let verdict = if fits <= 0 {
@@ -177,7 +186,7 @@ fn reserved(job: &Job, fit: &Fit, nodes: &Nodes, reservations: &[Reservation], n
 }
 
 /// Whether the network keeps the free nodes apart, by the daemon's own analysis.
-fn apart(job: &Job, with_room: &Nodes, Context { facts, settings }: Context) -> Option<Verdict> {
+fn split_by_topology(job: &Job, with_room: &Nodes, Context { facts, settings }: Context) -> Option<Verdict> {
     let cluster = Cluster {
         nodes: with_room.iter().map(|(name, node)| (name.to_string(), node.base.clone())).collect(),
         jobs: Some(vec![slurm::Job { wait: Wait::Resources, ..job.base.clone() }]),
@@ -187,8 +196,8 @@ fn apart(job: &Job, with_room: &Nodes, Context { facts, settings }: Context) -> 
     let waiting = Surveyor::default().survey(&cluster, None, &settings.slurm).queue?.waiting.pop()?;
     let summary = |why| format!("Job {} waits although enough nodes are idle, because {why}.", job.id);
     let verdict = match waiting.cause {
-        WaitCause::SwitchRequest => Verdict::new("switch-request", Who::Nobody, summary("--switches asks for closer ones"))
-            .fix(format!("It takes any nodes after max_switch_wait, or after `scontrol update jobid={} switches=0`.", job.id)),
+        WaitCause::SwitchRequest => Verdict::new("switch-request", Who::Nobody, summary("its --switches option asks for nodes under fewer switches"))
+            .fix(format!("After max_switch_wait, it accepts any nodes. To stop waiting now, run `scontrol update jobid={} switches=0`.", job.id)),
         WaitCause::NoSwitch | WaitCause::Islands => Verdict::new("topology", Who::Administrator, summary("no switch reaches enough of them"))
             .fix("It starts when enough nodes are free under one switch. If the nodes can all reach each other, topology.conf needs a common top switch."),
         _ => return None,

@@ -95,7 +95,7 @@ pub fn failed_nodes(case: &Case) -> Vec<String> {
 pub fn requeues(case: &Case, facts: &Facts) -> Option<String> {
     let last = failures(case)
         .next()
-        .map(|(time, node)| format!("; node {node} failed under it at {}", moment(time, facts.now)));
+        .map(|(time, node)| format!("; its node {node} failed at {}", moment(time, facts.now)));
     let times = text::count(case.job.restarts, "time");
     (case.job.restarts > 0)
         .then(|| format!("It has been put back in the queue {times}{}", last.unwrap_or_default()))
@@ -114,7 +114,7 @@ fn booting(case: &Case, context: Context) -> Verdict {
     .maybe(job.base.start.map(|start| format!("They were asked for at {}", moment(start, facts.now))))
     .maybe(requeues(case, facts))
     .fix(format!(
-        "A boot takes a few minutes. After ResumeTimeout ({}), Slurm gives those nodes up and tries others.",
+        "A boot takes a few minutes. After ResumeTimeout ({}), Slurm gives up on those nodes and tries others.",
         facts.setting("ResumeTimeout")
     ))
     .behind(faults)
@@ -125,7 +125,7 @@ fn out_of_memory(job: &Job, what: &str) -> Verdict {
         .map(|all| format!("It asked for {} on each node", memory(all / job.node_count())));
     let peak = job
         .peak_memory_mib
-        .map(|peak| format!("One task was last seen at {}, and samples miss the peak", memory(peak)));
+        .map(|peak| format!("One task was last seen at {}, but Slurm only samples memory use, so the peak may have been higher", memory(peak)));
     Verdict::new("out-of-memory", Who::User, format!("Job {} {what}.", job.id))
         .maybe(given)
         .maybe(peak)
@@ -139,7 +139,7 @@ fn node_failure(case: &Case, context: Context) -> Verdict {
         _ => "one of its nodes".into(),
     };
     let what = if job.state == "BOOT_FAIL" { "did not boot" } else { "failed" };
-    let history = nodes.first().map(|node| format!(" `headwatch why {node}` has that node's history."));
+    let history = nodes.first().map(|node| format!(" `headwatch why {node}` shows that node's history."));
     // Only what is amiss with the node, and not that it is well again.
     let mut faults = node::faults(&nodes, context, job.base.end.unwrap_or(context.facts.now));
     faults.retain(|fault| fault.who != Who::Nobody);
@@ -167,7 +167,7 @@ fn cancelled(case: &Case) -> Verdict {
         None => "by someone whom Slurm does not name".into(),
     };
     Verdict::new("cancelled", Who::User, format!("Job {} was cancelled {how}.", job.id))
-        .fix("If that was not meant, find out why before you submit it again.")
+        .fix("If that was not intended, find out why before you submit it again.")
 }
 
 fn failed(job: &Job) -> Verdict {
@@ -176,10 +176,10 @@ fn failed(job: &Job) -> Verdict {
     // A shell reports a child's signal as 128 and its number.
     let signal = Some(job.signal).filter(|signal| *signal > 0).or(job.exit_code.checked_sub(128));
     let hint = match (job.exit_code, signal) {
-        (126, _) => Some("126 is a shell's code for a file that is not executable"),
-        (127, _) => Some("127 is a shell's code for a command that was not found"),
+        (126, _) => Some("A shell gives exit code 126 for a file that is not executable"),
+        (127, _) => Some("A shell gives exit code 127 for a command that was not found"),
         (_, Some(4)) => Some("Signal 4 is an illegal instruction: the program may be built for another CPU"),
-        (_, Some(9)) => Some("Signal 9 is often the kernel's, when a node runs out of memory"),
+        (_, Some(9)) => Some("Signal 9 often comes from the kernel, when a node runs out of memory"),
         (_, Some(11)) => Some("Signal 11 is a segmentation fault"),
         _ => None,
     };
@@ -187,7 +187,7 @@ fn failed(job: &Job) -> Verdict {
         LAUNCH_FAILED => {
             return failed("launch-failed", "could not be launched, usually because its output file could not be opened".into())
                 .likely()
-                .fix("Check that the folders of --output, --error and --chdir exist on the node and are writable. Its slurmd.log has the error.");
+                .fix("Check that the directories of --output, --error and --chdir exist on the node and are writable. Its slurmd.log has the error.");
         }
         0 => failed("exit-code", format!("failed by itself, with exit code {}", job.exit_code)),
         signal => failed("signal", format!("was ended by signal {signal}")),

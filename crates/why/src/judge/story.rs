@@ -28,7 +28,7 @@ const STEPS: [(&str, &str, bool); 10] = [
     ("Setting following failed nodes", "The launch failed", true),
     ("Encountered exception when launching", "EC2 refused the launch", true),
     ("no corresponding instance in EC2", "ParallelCluster found that its instance was gone", true),
-    ("following unhealthy static nodes", "ParallelCluster set about replacing it", true),
+    ("following unhealthy static nodes", "ParallelCluster began to replace it", true),
     ("following unhealthy dynamic nodes", "ParallelCluster ended its instance and powered it down", true),
     ("instances for nodes (x", "ParallelCluster asked EC2 for an instance", false),
     ("Nodes are now configured with instances", "It was given an instance", false),

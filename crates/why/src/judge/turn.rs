@@ -92,7 +92,7 @@ pub fn judge(job: &Job, nodes: Option<&Pool>, facts: &Facts) -> Verdict {
                 format!("Job {id} waits although enough idle nodes suit it, and headwatch cannot tell why."),
                 &format!(
                     "If they have only just become free, ask again in a minute. Otherwise compare `scontrol show job {id}` with \
-                 `scontrol show nodes`: headwatch does not weigh sockets, cores, threads or counted features."
+                 `scontrol show nodes`: headwatch does not check sockets, cores, threads or counted features."
                 ),
             )
         }
@@ -122,7 +122,8 @@ pub fn judge(job: &Job, nodes: Option<&Pool>, facts: &Facts) -> Verdict {
     };
     let rank = match &place {
         Some(Place { ahead, all, first }) => {
-            let first = first.map(|it| format!("; the first is job {}, with {}", it.family, it.priority));
+            let first =
+                first.map(|it| format!("; the first is job {}, with priority {}", it.family, it.priority));
             format!(
                 "It is number {} of {} waiting, with priority {}{}",
                 ahead + 1,

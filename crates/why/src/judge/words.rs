@@ -35,6 +35,7 @@ pub fn amount(figure: u64, resource: &str) -> String {
         "gres/gpu" | "gpu" => text::count(figure, "GPU"),
         "node" | "job" => text::count(figure, resource),
         "mem" => format!("{} of memory", memory(figure)),
+        "temporary disk" => format!("{} of temporary disk", memory(figure)),
         "time" => format!("a time limit of {}", self::figure(figure, resource)),
         _ => format!("{figure} of {resource}"),
     }

@@ -103,7 +103,6 @@ impl Job {
             gres_per_job: text()?,
             gres_per_task: text()?,
             constraint: text()?,
-
             required_nodes: text()?,
             planned_nodes: text()?,
             reservation: text()?,
