@@ -19,6 +19,11 @@ const SETTLE: Duration = Duration::from_secs(2);
 const RESTING: Duration = Duration::from_millis(1500);
 /// Threads stuck for this long on a silent volume will soon be a stall.
 const STUCK: Duration = Duration::from_secs(3);
+/// A disk that does this many times less work, and whose wait has grown this many times more than
+/// the thread count, has changed by itself.
+const SLOWDOWN: f64 = 3.0;
+/// The end of a trial is also judged alone, since a mean hides a slowdown that came late.
+const TRIAL_END: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum SaturationState {
@@ -46,11 +51,19 @@ pub(crate) struct Starvation {
     busy: BusySeconds,
     /// The load that a trial began with has gone on ever since, and the trial is not yet judged.
     judging: bool,
+    /// A slowdown has voided a trial, and none has succeeded since. Only one is voided, or a disk
+    /// whose burst credit runs out in every trial would take the count to the ceiling.
+    has_voided: bool,
 }
 
 impl Starvation {
     pub fn begin_trial(&mut self, to: u32, at: Uptime) {
-        *self = Self { count: Some((to, at)), judging: true, ..Self::default() };
+        self.measure_afresh(to, at);
+        self.judging = true;
+    }
+
+    fn measure_afresh(&mut self, threads: u32, from: Uptime) {
+        *self = Self { count: Some((threads, from)), has_voided: self.has_voided, ..Self::default() };
     }
 
     /// Adds a sentence to `notes` whenever a trial is judged.
@@ -128,7 +141,7 @@ impl Starvation {
         match self.count {
             Some((count, since)) if count == threads => since,
             Some(_) => {
-                *self = Self { count: Some((threads, now)), ..Self::default() };
+                self.measure_afresh(threads, now);
                 now
             }
             None => self.count.insert((threads, Uptime(0))).1,
@@ -148,7 +161,7 @@ impl Starvation {
 
     /// Requests still wait, or wait again. Returns the verdict, or `None` to go on watching.
     fn judge(
-        &self,
+        &mut self,
         trial: &Trial,
         lessons: &mut TrialHistory,
         measured: Throughput,
@@ -166,15 +179,39 @@ impl Starvation {
         match trial.payoff(&after, self.judging, limits) {
             Payoff::Enough(gain) => {
                 lessons.paid(trial, &volume_of(load));
+                self.has_voided = false;
                 Some(format!("{Succeeded}: {} gave {gain:.1} times the throughput", step(trial)))
             }
             Payoff::Nearly if longer.is_none() => None,
             Payoff::Nearly | Payoff::TooLittle => {
+                let mut spans = self.throughput(TRIAL_END, load, now, limits).into_iter().chain([after]);
+                if let Some(slow) = spans.find(|it| !self.has_voided && disk_slowed_by_itself(trial, it)) {
+                    self.has_voided = true;
+                    self.measure_afresh(trial.to, now);
+                    return Some(describe_slowdown(trial, &slow));
+                }
                 let bottleneck = lessons.wasted(trial, volume_of(load), after, load.cpu_bound(limits));
                 Some(format!("{Failed}, so no more threads: {}", bottleneck.describe()))
             }
         }
     }
+}
+
+/// More threads lengthen a saturated disk's wait only in proportion, and leave its work level.
+fn disk_slowed_by_itself(trial: &Trial, after: &Throughput) -> bool {
+    let (before, more_threads) = (&trial.before, f64::from(trial.to) / f64::from(trial.from));
+    before.iops > 0.0
+        && after.wait_ms > before.wait_ms * more_threads * SLOWDOWN
+        && after.disk_gains(before).iter().all(|gain| gain * SLOWDOWN < 1.0)
+}
+
+fn describe_slowdown(trial: &Trial, after: &Throughput) -> String {
+    let [was, is] = [trial.before.wait_ms, after.wait_ms].map(text::milliseconds);
+    format!(
+        "{ProvedNothing}: the disk slowed down by itself after {}, and its wait went from {was} to {is}. \
+         headwatch will measure the load again",
+        step(trial)
+    )
 }
 
 fn step(trial: &Trial) -> String {

@@ -1,11 +1,11 @@
 //! Trials, their judgement, and the memory of them.
 
-use headwatch_model::Kind;
 use headwatch_model::Severity::{Info, Warning};
 use headwatch_model::settings::Within;
 use headwatch_model::tick::EbsVolume;
+use headwatch_model::{Kind, Tick};
 
-use crate::head::{Head, Work, failed, value};
+use crate::head::{Head, Work, edit, failed, value};
 use crate::simulator::{Disk, SLOW, THROTTLED, serve};
 
 fn load(head: &mut Head, disk: Disk, writers: u32, seconds: u32) {
@@ -279,4 +279,84 @@ fn bursts_earn_threads_or_name_the_disk_at_every_rhythm_and_phase() {
             );
         }
     }
+}
+
+const QUICK: Disk = Disk { latency_ms: 3.0, ..SLOW };
+const SLOWED: Disk = Disk { latency_ms: 203.0, ..SLOW };
+
+fn void_trials(head: &Head) -> usize {
+    let is_void = |text: &str| text.starts_with("Trial proved nothing: the disk slowed down by itself");
+    head.events.iter().filter(|event| is_void(&event.text)).count()
+}
+
+#[test]
+fn a_disk_that_slows_down_at_any_moment_of_a_trial_is_not_blamed_and_earns_its_threads() {
+    for quick_seconds in 0..12 {
+        let mut head = Head::new(8);
+        load_until_a_trial_begins(&mut head, QUICK);
+        load(&mut head, QUICK, 128, quick_seconds);
+        load(&mut head, SLOWED, 128, 120);
+        head.assert_never(Kind::NFSD_STORAGE_BOUND);
+        assert_eq!((head.threads, void_trials(&head)), (128, 1), "after {quick_seconds} s");
+        assert_eq!(head.engine.memory().lessons.bottlenecks, []);
+    }
+}
+
+#[test]
+fn a_void_trial_is_followed_by_a_whole_new_measurement_and_advises_nothing_meanwhile() {
+    let mut head = Head::new(8);
+    load_until_a_trial_begins(&mut head, QUICK);
+    load(&mut head, SLOWED, 128, 21);
+    assert_eq!((head.threads, void_trials(&head)), (16, 1));
+    assert_eq!(head.severity(Kind::NFSD_THREAD_STARVATION), Some(Warning));
+    load(&mut head, SLOWED, 128, 4);
+    assert_eq!(head.threads, 32);
+}
+
+#[test]
+fn a_throttled_disk_fails_its_trial_though_its_wait_grows() {
+    let level = serve(16, 128, THROTTLED);
+    for (case, work) in [
+        ("level IOPS", level.clone()),
+        ("level IOPS at a far longer wait", Work { wait_ms: level.wait_ms * 10.0, ..level.clone() }),
+        ("somewhat fewer IOPS", serve(16, 128, Disk { most_iops: 100.0, ..THROTTLED })),
+        (
+            "far fewer IOPS at four times the wait",
+            Work { iops: 45.0, wait_ms: level.wait_ms * 2.0, ..level.clone() },
+        ),
+    ] {
+        let mut head = Head::new(8);
+        load_until_a_trial_begins(&mut head, THROTTLED);
+        head.work = work;
+        head.run(60).assert_finds(Kind::NFSD_STORAGE_BOUND, Warning, "from 8 to 16 threads");
+        assert_eq!((head.threads, void_trials(&head)), (16, 0), "{case}");
+    }
+}
+
+#[test]
+fn a_disk_whose_burst_ends_in_every_trial_voids_only_one() {
+    let mut head = Head::new(8);
+    for _ in 0..8 {
+        load(&mut head, Disk { most_iops: 3000.0, ..QUICK }, 400, 14);
+        load(&mut head, THROTTLED, 400, 12);
+        load(&mut head, THROTTLED, 0, 30);
+    }
+    assert_eq!((head.threads, void_trials(&head)), (32, 1));
+}
+
+#[test]
+fn without_the_disks_figures_no_trial_is_void() {
+    let no_block_device = |tick: &mut Tick| edit(&mut tick.storage, |storage| storage.volumes.clear());
+    let mut head = Head::new(8);
+    head.work = serve(8, 128, QUICK);
+    assert_eq!(head.run_with(14, no_block_device).threads, 16);
+    head.work = serve(16, 128, SLOWED);
+    head.run_with(60, no_block_device).assert_finds(Kind::NFSD_STORAGE_BOUND, Warning, "not a block device");
+    assert_eq!((head.threads, void_trials(&head)), (16, 0));
+
+    let mut head = Head::new(8);
+    load_until_a_trial_begins(&mut head, QUICK);
+    head.work = serve(16, 128, SLOWED);
+    head.run_with(60, |tick| tick.storage = failed()).assert_never(Kind::NFSD_STORAGE_BOUND);
+    assert_eq!((head.threads, void_trials(&head)), (16, 0));
 }
