@@ -203,7 +203,7 @@ impl Saved {
         let refused = findings.iter().any(|finding| finding.kind.as_str() == "slurm-job-refused");
         let unknown_nodes =
             findings.iter().any(|it| it.kind == Kind::UNEXPLAINED_ERRORS && !it.subjects.is_empty());
-        let wishes = [
+        let commands = [
             (
                 has(Kind::NFSD_CONNECTION_LIMIT, "") && self.threads.is_none(),
                 "cat /proc/net/rpc/nfsd /proc/fs/nfsd/max_connections",
@@ -233,7 +233,7 @@ impl Saved {
             ),
             (has(Kind::NETWORK_ALLOWANCE_EXCEEDED, ""), "ethtool -S eth0    (again, under load)"),
         ];
-        wishes.into_iter().filter(|(wanted, _)| *wanted).map(|(_, command)| command).collect()
+        commands.into_iter().filter(|(wanted, _)| *wanted).map(|(_, command)| command).collect()
     }
 }
 

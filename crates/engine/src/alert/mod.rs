@@ -55,7 +55,7 @@ pub enum News {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Hush {
+enum SilenceState {
     #[default]
     None,
     Silenced,
@@ -72,7 +72,7 @@ struct Incident {
     told: Option<Severity>,
     flapping: bool,
     #[serde(default)]
-    hush: Hush,
+    hush: SilenceState,
     /// False for an incident from before the daemon's restart, until its finding is back.
     #[serde(skip)]
     confirmed: bool,
@@ -138,7 +138,8 @@ impl Alerter {
             alerts.push(wording::digest(&settings.cluster.0));
         }
         if let Some(last) = alerts.last_mut() {
-            let waiting = self.incidents.iter().filter(|it| it.told.is_none() && it.hush != Hush::Silenced);
+            let waiting =
+                self.incidents.iter().filter(|it| it.told.is_none() && it.hush != SilenceState::Silenced);
             let waiting: Vec<Kind> = waiting.map(|incident| incident.key.0).collect();
             let ended = std::mem::take(&mut self.unannounced);
             last.body += &wording::held_back(&waiting, &ended, !self.has_room(settings));
@@ -178,18 +179,19 @@ impl Alerter {
                 since: finding.since.unwrap_or(report.time),
                 told: None,
                 flapping: false,
-                hush: Hush::None,
+                hush: SilenceState::None,
                 confirmed: true,
                 better_since: None,
             }),
         };
         incident.hush = match incident.hush {
-            _ if finding.silenced => Hush::Silenced,
-            Hush::None => Hush::None,
-            Hush::Silenced | Hush::Lifted => Hush::Lifted,
+            _ if finding.silenced => SilenceState::Silenced,
+            SilenceState::None => SilenceState::None,
+            SilenceState::Silenced | SilenceState::Lifted => SilenceState::Lifted,
         };
         let is_graver = incident.told < Some(finding.severity);
-        let is_due = incident.hush == Hush::Lifted || incident.hush == Hush::None && is_graver;
+        let is_due =
+            incident.hush == SilenceState::Lifted || incident.hush == SilenceState::None && is_graver;
         if !is_due || !critical && !has_room {
             return None;
         }
@@ -203,7 +205,7 @@ impl Alerter {
         incident.told = Some(finding.severity);
         incident.summary.clone_from(&finding.summary);
         let alert = wording::alert(finding, incident, report, settings);
-        incident.hush = Hush::None;
+        incident.hush = SilenceState::None;
         Some(alert)
     }
 
@@ -223,7 +225,7 @@ impl Alerter {
                     return true;
                 }
                 (Some(_), None) => notices.push(wording::recovery(cluster, incident, report)),
-                (None, _) if incident.hush == Hush::Silenced => {}
+                (None, _) if incident.hush == SilenceState::Silenced => {}
                 (None, _) => self.unannounced.push(incident.key.0),
             }
             false

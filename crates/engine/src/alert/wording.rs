@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Alert, Hush, Incident, News, cause_of};
+use super::{Alert, Incident, News, SilenceState, cause_of};
 use headwatch_model::{Finding, Kind, Report, Settings, Severity, text};
 
 const LONGEST_LINE: usize = 1000;
@@ -18,7 +18,7 @@ fn clock(time: Timestamp) -> String {
     time.strftime("%H:%M:%S UTC, %-d %b").to_string()
 }
 
-fn shouted(severity: Severity) -> String {
+fn in_capitals(severity: Severity) -> String {
     severity.to_string().to_uppercase()
 }
 
@@ -38,7 +38,7 @@ fn abridged(finding: &Finding) -> Finding {
 }
 
 pub(super) fn alert(finding: &Finding, incident: &Incident, report: &Report, settings: &Settings) -> Alert {
-    let (cluster, level) = (&settings.cluster.0, shouted(finding.severity));
+    let (cluster, level) = (&settings.cluster.0, in_capitals(finding.severity));
     let cause = cause_of(finding, report);
     let symptoms = report
         .findings
@@ -70,7 +70,7 @@ pub(super) fn alert(finding: &Finding, incident: &Incident, report: &Report, set
         )
     }));
     lines.extend(
-        (incident.hush == Hush::Lifted)
+        (incident.hush == SilenceState::Lifted)
             .then(|| "Its silence has ended, and the problem is still there.".into()),
     );
     lines.push(String::new());
@@ -110,7 +110,7 @@ pub(super) fn recovery(cluster: &str, incident: &Incident, report: &Report) -> A
 
 /// For a finding that is less grave than it was, and still pages.
 pub(super) fn eased(cluster: &str, incident: &Incident, finding: &Finding, report: &Report) -> Alert {
-    let news = format!("eased to {}", shouted(finding.severity));
+    let news = format!("eased to {}", in_capitals(finding.severity));
     let subject = subject(cluster, format!("{news} {}", finding.kind));
     Alert { subject, news: News::Eased, ..improvement(cluster, &news, incident, report) }
 }

@@ -118,7 +118,7 @@ impl Conditions {
                 () if meaning.while_state_disk_full && (is_full || was_freed) => was_freed,
                 () if ending::cleared_by(event, all).is_some() || ending::is_echo(event, all) => true,
                 () if meaning.lasts() => meaning.severity < Severity::Critical && silence > LONGEST_LESSER,
-                () => silence > patience(event, settings) && can_hear(&event.source, tick),
+                () => silence > silence_that_ends(event, settings) && can_hear(&event.source, tick),
             }
         });
         self.heard.retain(|id, _| self.all.of(id).next().is_some());
@@ -167,8 +167,7 @@ impl Conditions {
     }
 }
 
-/// How much silence ends it.
-fn patience(event: &LogEvent, settings: &Settings) -> Duration {
+fn silence_that_ends(event: &LogEvent, settings: &Settings) -> Duration {
     let longest = event.meaning.expires_after.map_or(settings.findings.kernel_message_hold.0, |span| span.0);
     let has_rhythm = event.meaning.steady && event.count >= 10 && event.longest_pause_ms > 0;
     let pause = Duration::from_millis(event.longest_pause_ms.unsigned_abs());

@@ -11,7 +11,8 @@ use headwatch_model::{Settings, Tick, Uptime};
 const COMPLAINT_GAP: Duration = Duration::from_secs(7);
 const CHURN_WINDOW: Duration = Duration::from_secs(3);
 
-/// What a kernel with no tie allows of connections that have shown no valid file handle.
+/// An untied kernel is one whose limit does not depend on the thread count. It allows this many
+/// connections that have shown no valid file handle.
 const NEW_CONNECTIONS: u32 = 64;
 const BURST_WINDOW: Duration = Duration::from_secs(10);
 const BURST_NOTE_EVERY: Duration = Duration::from_secs(600);
@@ -41,7 +42,7 @@ pub(crate) struct Capacity {
     pub complaining: bool,
     /// Counters show connections being replaced at the limit.
     pub evicting: bool,
-    /// News that a burst of mounts has met the limit of a kernel with no tie.
+    /// News that a burst of mounts has met the limit of an untied kernel.
     pub burst: Option<String>,
 }
 
@@ -61,7 +62,7 @@ impl Capacity {
         Some(format!("{demand} {sign} against a limit of {limit}, set by {}", self.limit_origin()))
     }
 
-    /// The limit that remains where there is no tie.
+    /// The limit that remains on an untied kernel.
     pub fn describe_new_connection_limit(&self) -> String {
         let most = if self.max_connections > 0 { self.max_connections } else { NEW_CONNECTIONS };
         format!(

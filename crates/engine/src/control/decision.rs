@@ -13,7 +13,7 @@ pub(crate) enum Reason {
     Recorded,
 }
 
-/// A wish to act, and what became of it.
+/// A change that the readings call for, and what became of it.
 #[derive(Clone, Debug)]
 pub(crate) struct Decision {
     pub reason: Reason,

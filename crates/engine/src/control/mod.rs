@@ -5,6 +5,7 @@ mod busy_seconds;
 mod connections;
 mod decision;
 mod refusal;
+mod refusal_log;
 mod starvation;
 
 use std::time::Duration;
@@ -26,8 +27,6 @@ use headwatch_model::{Reading, Settings, Tick, Uptime, text};
 /// The signs of a restart come from several sources, which may be this far apart.
 const RESTART_SKEW: Duration = Duration::from_secs(3);
 const WRITE_OVERDUE: Duration = Duration::from_secs(5);
-/// A refusal is logged again only after the wish to act has been gone this long.
-const REFUSAL_MEMORY: Duration = Duration::from_secs(300);
 
 /// The controller's view of one tick, which the detectors put into words.
 pub(crate) struct Assessment {
@@ -46,7 +45,7 @@ pub(crate) struct Controller {
     pub memory: ControllerState,
     /// The latest confirmed raise for each reason.
     raises: [Option<Decision>; 3],
-    tie: connections::LimitEnforcement,
+    enforcement: connections::LimitEnforcement,
     starvation: starvation::Starvation,
     in_flight: Option<Decision>,
     written_at: Option<Uptime>,
@@ -59,7 +58,7 @@ pub(crate) struct Controller {
     /// The thread count and the limit that it gave, as last read or written.
     baseline: Option<(u32, u32)>,
     baseline_at: Uptime,
-    logged: Vec<Decision>,
+    refusals: refusal_log::RefusalLog,
 }
 
 impl Controller {
@@ -106,7 +105,7 @@ impl Controller {
             notes.extend(self.watch_administrator(now, history, settings));
         }
 
-        let capacity = self.tie.assess(tick, history, self.confirmed.as_ref(), settings);
+        let capacity = self.enforcement.assess(tick, history, self.confirmed.as_ref(), settings);
         let pressure = match current {
             true => {
                 let lessons = &mut self.memory.lessons;
@@ -144,7 +143,10 @@ impl Controller {
         let about_to_act = action.is_some()
             || waiting && matches!(refusal, None | Some(Refusal::Stale | Refusal::MemoryUnread));
         events.extend(
-            decision.as_ref().filter(|_| !about_to_act).and_then(|decision| self.log_once(decision, now)),
+            decision
+                .as_ref()
+                .filter(|_| !about_to_act)
+                .and_then(|decision| self.refusals.log_once(decision, now)),
         );
         Assessment { capacity, pressure, decision, about_to_act, ceiling, action, events }
     }
@@ -217,7 +219,7 @@ impl Controller {
             Written::Failed(error) => {
                 self.failures[change.setting() as usize] = Some((outcome.at, error.clone()));
                 decision.refusal = Some(Refusal::WriteFailed(error.clone()));
-                return self.log_once(&decision, outcome.at);
+                return self.refusals.log_once(&decision, outcome.at);
             }
         })
     }
@@ -282,28 +284,5 @@ impl Controller {
             let error = self.failure(decision.change.as_ref()?.setting(), now, settings)?;
             Some(Refusal::WriteFailed(error.into()))
         }
-    }
-
-    /// A refusal is news when it is new, or when what was refused has grown by a quarter.
-    fn log_once(&mut self, decision: &Decision, now: Uptime) -> Option<Event> {
-        let refusal = decision.refusal.as_ref()?;
-        let target = |decision: &Decision| decision.change.as_ref().map_or(0, Change::target);
-        let setting = |decision: &Decision| decision.change.as_ref().map(Change::setting);
-        let same = |old: &Decision| {
-            old.reason == decision.reason
-                && (!matches!(refusal, Refusal::WriteFailed(_)) || setting(old) == setting(decision))
-                && old.refusal.as_ref().map(std::mem::discriminant) == Some(std::mem::discriminant(refusal))
-        };
-        self.logged.retain(|old| {
-            now.since(old.at) < REFUSAL_MEMORY
-                && !(same(old) && target(decision) > target(old).saturating_add(target(old) / 4))
-        });
-        if let Some(old) = self.logged.iter_mut().find(|old| same(old)) {
-            old.at = now;
-            return None;
-        }
-        self.logged.push(Decision { at: now, ..decision.clone() });
-        let kind = if *refusal == Refusal::DryRun { EventKind::WouldRaise } else { EventKind::Refused };
-        Some(Event::new(kind, format!("{} ({})", decision.describe(), decision.because)))
     }
 }

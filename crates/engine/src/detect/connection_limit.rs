@@ -1,4 +1,4 @@
-//! `nfsd-connection-limit`: the founding incident.
+//! `nfsd-connection-limit`: the clients need nearly as many connections as nfsd allows, or more.
 
 use super::{CLEAR, Detector, Verdict, View};
 use crate::Purpose;

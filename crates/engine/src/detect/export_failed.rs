@@ -127,7 +127,7 @@ fn finding(view: &View, fault: Fault, failed: &[&KnownExport]) -> Finding {
             Certainty::Certain
         })
         .subjects(&paths)
-        .evidence(failed.iter().take(text::NAMES_SHOWN).map(|export| proof(fault, export)))
+        .evidence(failed.iter().take(text::NAMES_SHOWN).map(|export| evidence(fault, export)))
         .evidence(refusals.map(|rate| {
             let requests = text::count(rate.round() as u64, "request");
             format!("nfsd refuses {requests} a second, as stale or not allowed")
@@ -136,7 +136,7 @@ fn finding(view: &View, fault: Fault, failed: &[&KnownExport]) -> Finding {
         .fix(fix)
 }
 
-fn proof(fault: Fault, export: &KnownExport) -> String {
+fn evidence(fault: Fault, export: &KnownExport) -> String {
     let (now, before) = (&export.now, export.before.as_ref().unwrap_or(&export.now));
     let path = &now.path;
     match fault {

@@ -10,6 +10,7 @@ use headwatch_model::{Finding, Kind, Reading, Severity};
 use super::{Detector, Verdict, View, fleet_boot};
 use crate::Purpose;
 use crate::conditions::ending::is_overruled;
+use crate::conditions::fleet::latest;
 use crate::conditions::wording::{Values, quotes};
 
 /// A restarted daemon does not hear these again, so for a while it cannot call them over.
@@ -74,10 +75,7 @@ fn finding(view: &View, (kind, cause): FindingKey, mut events: Vec<&LogEvent>) -
     let (lead, is_forgeable) = (&events[0].meaning, events[0].forgeable);
     let leading = events.iter().copied().filter(|event| event.meaning.id == lead.id);
     let values = Values {
-        event: leading
-            .clone()
-            .reduce(|one, other| if other.last.is_after(&one.last) { other } else { one })
-            .unwrap_or(events[0]),
+        event: latest(leading.clone()).unwrap_or(events[0]),
         subjects: &distinct(leading.clone().map(|event| &event.subject)),
         hosts: &distinct(leading.map(|event| &event.host)),
         unnamed_host: if view.purpose == Purpose::Explain { "this machine" } else { "the head" },

@@ -80,12 +80,5 @@ fn finding(waiting: &Waiting) -> Finding {
     .evidence(&waiting.details)
     .ruled_out(&waiting.ruled_out)
     .explained_by(if topology { &[Kind::SLURM_TOPOLOGY_BROKEN] } else { &[] })
-    .fix(
-        fix.replace(" ID", &format!(" {}", first_job(waiting)))
-            .replace("=ID", &format!("={}", first_job(waiting))),
-    )
-}
-
-fn first_job(waiting: &Waiting) -> &str {
-    waiting.jobs.first().map_or("ID", String::as_str)
+    .fix(fix.replace("ID", waiting.jobs.first().map_or("ID", String::as_str)))
 }

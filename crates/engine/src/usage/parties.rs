@@ -82,7 +82,7 @@ impl<'a> Parties<'a> {
         sums
     }
 
-    /// The foremost by any measure, the heaviest on the disk first. A node's load is split evenly
+    /// The top few by any measure, the heaviest on the disk first. A node's load is split evenly
     /// among its jobs.
     pub fn table(&self) -> Vec<Party> {
         let on_disk = self.volumes.iter().flat_map(|it| it.parties());
@@ -107,7 +107,7 @@ impl<'a> Parties<'a> {
             }
         }
         let jobs = jobs.into_iter().map(|(group, (members, sums))| (group, members, sums)).collect();
-        let rows = [jobs, clients, programs].into_iter().flat_map(foremost);
+        let rows = [jobs, clients, programs].into_iter().flat_map(top_rows);
         let mut table: Vec<Party> =
             rows.map(|(group, members, sums)| self.party(&group, &members, sums)).collect();
         table.sort_by(|a, b| b.disk.load().total_cmp(&a.disk.load()).then(b.bytes.total_cmp(&a.bytes)));
@@ -197,7 +197,7 @@ impl<'a> Parties<'a> {
     }
 }
 
-fn foremost<A, B>(mut rows: Vec<(A, B, Sums)>) -> Vec<(A, B, Sums)> {
+fn top_rows<A, B>(mut rows: Vec<(A, B, Sums)>) -> Vec<(A, B, Sums)> {
     let measures: [fn(&Sums) -> f64; 4] =
         [|it| it.work.total().load(), |it| it.asked.requests, |it| it.bytes, Sums::latency_ms];
     if rows.len() <= MOST_ROWS * measures.len() {

@@ -57,13 +57,13 @@ pub(super) fn judge(id: u64, tasks: &[&Task], cluster: &Cluster, settings: &Slur
     }
 
     let slow_since = decided.iter().copied().find(is_slow)?.start;
-    let veterans: HashSet<&str> =
+    let used_before: HashSet<&str> =
         tasks.iter().filter(|task| task.start <= slow_since).map(|task| &*task.node).collect();
     let mut seen = HashSet::new();
     let fresh: Vec<&Task> = decided
         .iter()
         .copied()
-        .filter(|task| !veterans.contains(&*task.node) && seen.insert(&task.node))
+        .filter(|task| !used_before.contains(&*task.node) && seen.insert(&task.node))
         .collect();
     // With the middle of the history gone, a node may only look fresh.
     let whole = tasks.iter().filter(|task| !task.running).count() < 2 * KEPT_AT_EACH_END;

@@ -1,8 +1,9 @@
 //! Why eligible jobs wait beside idle nodes. The first explanation that fits wins.
 
+mod evidence;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Bound::{Included, Unbounded};
-use std::time::Duration;
 
 use headwatch_model::settings::Slurm;
 use headwatch_model::text;
@@ -217,9 +218,9 @@ pub(super) fn explain(context: &Context, idle: &[(&str, &Node)], settings: &Slur
                 LONGEST_NAME,
             ),
             idle_nodes: pool.size(),
-            names: names(job, pool, context),
-            details: details(cause, job, waited, pool, context),
-            ruled_out: ruled_out(cause, pool, context),
+            names: evidence::names(job, pool, context),
+            details: evidence::details(cause, job, waited, pool, context),
+            ruled_out: evidence::ruled_out(cause, pool, context),
         });
         waiting.job_count = waiting.job_count.saturating_add(job.count);
         if waiting.jobs.len() < MOST_JOBS_NAMED {
@@ -227,85 +228,4 @@ pub(super) fn explain(context: &Context, idle: &[(&str, &Node)], settings: &Slur
         }
     }
     found.into_values().collect()
-}
-
-fn details(cause: WaitCause, job: &Job, waited: Option<i64>, pool: &Pool, context: &Context) -> Vec<String> {
-    let span = |seconds: i64| text::duration(Duration::from_secs(seconds.max(0) as u64));
-    let names: Vec<&str> = pool.nodes.iter().map(|(name, _)| *name).collect();
-    let waited = waited.map(|seconds| format!(" and has waited {}", span(seconds))).unwrap_or_default();
-    let mut lines = vec![format!(
-        "{} needs {}{waited}; idle: {} ({})",
-        job.label(),
-        text::count(size(job), "node"),
-        pool.size(),
-        text::some_of(&names)
-    )];
-    lines.extend(match cause {
-        WaitCause::Reservation => pool.blocking_reservation(job, context.now).map(|(reservation, left)| {
-            let start = jiff::Timestamp::from_second(reservation.start).unwrap_or_default();
-            let limit = job
-                .time_limit
-                .map_or("no known time limit".into(), |limit| format!("a time limit of {}", span(limit)));
-            format!(
-                "Reservation {} begins at {start} and leaves {left} of them; the job has {limit}",
-                reservation.name
-            )
-        }),
-        WaitCause::SwitchRequest => Some(format!("It asks for --switches={}", job.switches)),
-        WaitCause::NoSwitch => context.tree.map(|tree| {
-            format!(
-                "On no switch: {}",
-                text::some_of(&names.iter().filter(|name| !tree.has(name)).collect::<Vec<_>>())
-            )
-        }),
-        WaitCause::Islands => pool
-            .reach
-            .map(|(_, together)| format!("At most {together} of them can be reached from one switch")),
-        WaitCause::BiggerJob => {
-            (pool.planned > 0).then(|| format!("Slurm has marked {} of them PLANNED", pool.planned))
-        }
-        WaitCause::Withheld | WaitCause::MaybeReservation | WaitCause::Unknown => comparison(job, pool),
-    });
-    lines
-}
-
-fn names(job: &Job, pool: &Pool, context: &Context) -> Vec<String> {
-    let idle = pool.nodes.iter().map(|(name, _)| *name);
-    let stray = idle.clone().filter(|name| context.tree.is_some_and(|tree| !tree.has(name)));
-    let reservation =
-        pool.blocking_reservation(job, context.now).map(|(reservation, _)| reservation.name.as_str());
-    idle.take(text::NAMES_SHOWN)
-        .chain(stray.take(text::NAMES_SHOWN))
-        .chain(reservation)
-        .map(String::from)
-        .collect()
-}
-
-fn comparison(job: &Job, pool: &Pool) -> Option<String> {
-    let (_, largest) = pool.nodes.iter().max_by_key(|(_, node)| (node.cpus, node.memory_mib))?;
-    let describe = |cpus: Option<u32>, memory: Option<u64>, extras: &str| {
-        let extras = Some(text::clipped(extras.trim(), 200)).filter(|extras| !extras.is_empty());
-        let parts =
-            [cpus.map(|cpus| text::count(cpus, "CPU")), memory.map(|mib| format!("{mib} MiB")), extras];
-        Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
-    };
-    let asked = describe(job.cpus.map(|cpus| cpus.div_ceil(size(job).max(1))), job.memory_mib, &job.wants)?;
-    let offered =
-        describe(largest.cpus, largest.memory_mib, &format!("{} {}", largest.features, largest.gres))?;
-    Some(format!("It asks of each node: {asked}. The largest idle node has: {offered}"))
-}
-
-fn ruled_out(cause: WaitCause, pool: &Pool, context: &Context) -> Vec<String> {
-    let reservations = (cause > WaitCause::Reservation
-        && cause != WaitCause::BiggerJob
-        && context.cluster.reservations.is_some())
-    .then(|| "A reservation: none takes these nodes before the job could end".into());
-    let unexplained = cause >= WaitCause::MaybeReservation;
-    let topology = pool.reach.filter(|_| unexplained).map(|(_, together)| {
-        format!("The topology: one switch reaches {}", text::count(together, "idle node"))
-    });
-    let red_herring = (context.best_fit_failures > 0 && !matches!(cause, WaitCause::NoSwitch | WaitCause::Islands)).then(|| {
-        "The log's \"best_fit topology failure\": it only says that too few nodes were usable, and proves no topology fault".into()
-    });
-    [reservations, topology, red_herring].into_iter().flatten().collect()
 }
