@@ -13,8 +13,8 @@ later runs, until another value or --unset replaces it.
   --source WHERE     A release's folder, or one tarball in it: s3://..., https://... or a local path
   --sha256 HEX       The tarball's checksum (default: from SHA256SUMS beside it)
   --topic-arn ARN    The SNS topic for alerts
-  --alerts-by WHO    daemon (default), or alarms where the head may not publish to SNS
-  --max-threads N    The ceiling on nfsd threads
+  --alerts-by WHO    Who sends alerts: daemon (default), or alarms if the head may not publish to SNS
+  --max-threads N    The most nfsd threads that headwatch may set
   --watch-only       Never change nfsd
   --logs-route       Send metrics through CloudWatch Logs, for subnets without internet
   --no-cloudwatch    Send no metrics or events
@@ -70,7 +70,7 @@ unset_option() {
         watch-only) watch_only='' ;;
         logs-route) route='' ;;
         no-cloudwatch) cloudwatch='' ;;
-        *) fail "--unset cannot be '$1'; --help says more" ;;
+        *) fail "--unset cannot be '$1'; see --help" ;;
     esac
 }
 
@@ -116,7 +116,7 @@ parse_options() {
 
 # take VARIABLE PATTERN OPTION VALUE
 take() {
-    [[ ${4-} =~ $2 ]] || fail "$3 cannot be '${4-}'; --help says more"
+    [[ ${4-} =~ $2 ]] || fail "$3 cannot be '${4-}'; see --help"
     printf -v "$1" %s "$4"
 }
 
@@ -287,7 +287,7 @@ compare_with_the_cluster() {
 }
 
 install_headwatch() {
-    [ -n "$origin" ] || fail "--source is missing; --help says more"
+    [ -n "$origin" ] || fail "--source is missing; see --help"
     if { dpkg-query -S "$BINARY" || rpm -qf "$BINARY"; } >/dev/null 2>&1; then
         fail "$BINARY belongs to a .deb or .rpm; upgrade it with the package manager"
     fi
@@ -320,7 +320,7 @@ remove_headwatch() {
     if runs_at_updates || cluster_config AdditionalResources | grep -q /headwatch/templates/; then
         say "WARNING: the cluster's config still has headwatch, so the heartbeat alarm will page and the next update will install it again; run deploy/publish --existing --remove, and update the cluster"
     fi
-    [ $destroyed = 0 ] || fail "the alarms are still there, and the heartbeat will page: run \`headwatch aws destroy\` elsewhere"
+    [ $destroyed = 0 ] || fail "the alarms are still there, and the heartbeat will page: run \`headwatch aws destroy\` on a machine that has the rights"
 }
 
 main() {

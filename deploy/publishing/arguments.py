@@ -61,11 +61,13 @@ def parse() -> argparse.Namespace:
         "--region",
         "REGION",
         name,
-        "The bucket's and the cluster's (default: the config's, or the AWS CLI's)",
+        "The region of the bucket and the cluster (default: from the config or the AWS CLI)",
     )
     switch("--existing", "The cluster already exists")
     values("--email", "ADDRESS", address, "Subscribe this address (repeatable)")
-    values("--remove-email", "ADDRESS", address, "Unsubscribe it (repeatable)")
+    values(
+        "--remove-email", "ADDRESS", address, "Unsubscribe this address (repeatable)"
+    )
     value(
         "--topic-arn",
         "ARN",
@@ -73,8 +75,11 @@ def parse() -> argparse.Namespace:
         "Use this topic rather than make one; the alarms then do the paging",
     )
     switch("--separate-stack", "Leave AdditionalResources alone; you deploy the alarms")
-    switch("--logs-route", "For a subnet without internet")
-    value("--max-threads", "N", threads, "The ceiling on nfsd threads")
+    switch(
+        "--logs-route",
+        "Send metrics through CloudWatch Logs, for a subnet without internet",
+    )
+    value("--max-threads", "N", threads, "The most nfsd threads that headwatch may set")
     switch("--watch-only", "Never change nfsd")
     choices = ", ".join(UNSETTABLE)
     values(

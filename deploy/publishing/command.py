@@ -66,7 +66,7 @@ def remove(given: Namespace) -> None:
     config.remove(hooks(given))
     write(given, document.changed_to(config.data))
     if config.data == document.data:
-        say("there was nothing of headwatch's to take out")
+        say("the config has nothing of headwatch's to take out")
     if given.existing:
         if config.installers():
             say(

@@ -76,5 +76,5 @@ def read(aws: Aws, bucket: str, key: str) -> Any:
             f"cannot read s3://{bucket}/{key}, which lists the subscribers that must be kept: {reason}\n"
             "If it is lost, put back what `aws cloudformation get-template` gives for the nested stack."
         ) from None
-    say(f"keeping what s3://{bucket}/{key} set up")
+    say(f"keeping the options and subscribers of s3://{bucket}/{key}")
     return template

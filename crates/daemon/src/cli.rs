@@ -23,7 +23,7 @@ pub struct Cli {
 // Where the settings and the machine's files are.
 #[derive(Args, Clone)]
 pub struct GlobalArgs {
-    /// Settings [default: /etc/headwatch/headwatch.toml, which may be absent]
+    /// The config file [default: /etc/headwatch/headwatch.toml, which may be absent]
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// For tests: find /proc, /sys, /dev, /etc and /run under this directory
@@ -45,7 +45,7 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
-    /// Show the findings, the figures, and the health of what headwatch reads and writes
+    /// Show what is wrong now, the current figures, and whether headwatch itself works
     Status {
         /// Print one JSON object
         #[arg(long)]
@@ -53,24 +53,24 @@ pub enum Command {
     },
     /// Show latency and load live, and the clients, jobs and local processes behind them
     Top {
-        /// Print one frame as plain text
+        /// Print the screen once, as plain text
         #[arg(long)]
         once: bool,
         /// The column to sort by
         #[arg(long, value_name = "COLUMN", default_value = "disk", ignore_case = true)]
         sort: crate::view::top::Order,
     },
-    /// Stop acting, and go on watching (root only)
+    /// Stop changing nfsd, but keep watching and alerting (root only)
     Pause {
         /// For how long, such as 30m or 2h [default: until resumed]
         #[arg(value_parser = span)]
         duration: Option<Duration>,
     },
-    /// Act again after a pause or an administrator's decrease (root only)
+    /// Let headwatch change nfsd again, after a pause or after you lowered a limit (root only)
     Resume,
-    /// Test the config, rights, sources and AWS access, and whether the largest fleet fits
+    /// Test the config, permissions and AWS access, and whether nfsd can serve all of Slurm's nodes
     Check {
-        /// Also send a test alert by every configured path
+        /// Also send a test alert to every configured destination
         #[arg(long)]
         test_alert: bool,
     },
@@ -98,7 +98,7 @@ pub enum Command {
         #[arg(value_parser = kind)]
         kind: Option<Kind>,
     },
-    /// List the log signatures, after checking each against its own samples
+    /// List the log messages that headwatch knows (its signatures), and test each on its sample lines
     Signatures {
         /// Print one JSON object
         #[arg(long)]
@@ -107,15 +107,15 @@ pub enum Command {
         #[arg(value_name = "DIR")]
         folder: Option<PathBuf>,
     },
-    /// Give the findings and decisions of a recording; with --config, under other thresholds
+    /// Show what headwatch found and did in a recording; add --config to try other thresholds
     Replay(replay::Options),
-    /// List past incidents, each with its start, its end and its worst extent
+    /// List past incidents: when each began and ended, and how bad it got
     History(history::Options),
     /// Stop paging for a problem that you know of (root only)
     Silence(silence::Options),
-    /// Keep the thread count in force across restarts of nfsd (root only)
+    /// Make nfsd's current thread count permanent (root only)
     Persist(persist::Options),
-    /// Write one self-contained HTML page about what the recorder saw
+    /// Write a post-mortem from the recordings, as one HTML page
     Report(report::Options),
     /// Manage the CloudWatch alarms and dashboard
     #[command(subcommand)]

@@ -45,7 +45,7 @@ pub fn load_unnamed(args: &GlobalArgs) -> Result<Settings> {
     match File::open(&path).and_then(|file| file.take(LARGEST + 1).read_to_string(&mut text)) {
         Err(error) if error.kind() == ErrorKind::NotFound && args.config.is_none() => {}
         Err(error) if error.kind() == ErrorKind::PermissionDenied => bail!(
-            "{}: {error}. Users need to read it; a secret URL can go in a file of its own, named by webhook_url_file",
+            "{}: {error}. Run this as root, or let every user read that file; a secret URL can go in a file of its own, named by webhook_url_file",
             path.display()
         ),
         other => drop(other.with_context(|| path.display().to_string())?),

@@ -15,11 +15,11 @@ use serde::Serialize;
 use crate::cli::GlobalArgs;
 use crate::config;
 
-const MOST_MOMENTS: usize = 5000;
+const MOST_EVENTS: usize = 5000;
 const MOST_FINDINGS: usize = 500;
 
 #[derive(Clone, Serialize)]
-pub struct Moment {
+pub struct TimedEvent {
     pub time: Timestamp,
     pub kind: EventKind,
     pub text: String,
@@ -30,22 +30,22 @@ pub struct Moment {
 }
 
 #[derive(Default)]
-pub struct Story {
+pub struct Timeline {
     /// Each episode of each finding, at its worst.
     open: BTreeMap<FindingKey, Finding>,
     ended: Vec<Finding>,
     /// The latest, oldest first.
-    pub moments: VecDeque<Moment>,
-    pub moments_left_out: u64,
+    pub events: VecDeque<TimedEvent>,
+    pub events_left_out: u64,
 }
 
-impl Story {
+impl Timeline {
     pub fn add(&mut self, report: &Report) {
         self.follow_episodes(report);
         for event in &report.events {
-            if self.moments.len() == MOST_MOMENTS {
-                self.moments.pop_front();
-                self.moments_left_out += 1;
+            if self.events.len() == MOST_EVENTS {
+                self.events.pop_front();
+                self.events_left_out += 1;
             }
             let finding = event.finding.as_ref().filter(|_| event.kind != EventKind::Resolved);
             let is_symptom = finding.is_some_and(|new| {
@@ -53,7 +53,7 @@ impl Story {
             });
             let (kind, text, severity) =
                 (event.kind, event.text.clone(), finding.map(|finding| finding.severity));
-            self.moments.push_back(Moment { time: report.time, kind, text, severity, is_symptom });
+            self.events.push_back(TimedEvent { time: report.time, kind, text, severity, is_symptom });
         }
     }
 
@@ -109,7 +109,8 @@ pub fn find_recordings(args: &GlobalArgs, named: &[PathBuf]) -> Result<(Vec<Path
         return Ok((named.to_vec(), segment_paths(named)?));
     }
     let own = vec![config::recordings(&config::load(args)?)];
-    let paths = segment_paths(&own).context("cannot read the recordings (the daemon's belong to root)")?;
+    let paths =
+        segment_paths(&own).context("cannot read the recordings (only root may read the daemon's)")?;
     Ok((own, paths))
 }
 

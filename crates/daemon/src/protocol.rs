@@ -123,6 +123,12 @@ pub fn ask(root: &Root, request: Request, limit: Duration) -> Result<Option<Stat
     worker::within(limit, exchange).unwrap_or_else(|| Err(anyhow!("the daemon does not answer")))
 }
 
+/// For the commands that make no sense without a daemon.
+pub fn ask_running(root: &Root, request: Request) -> Result<Report> {
+    let status = ask(root, request, Duration::from_millis(4500))?;
+    Ok(status.context("no daemon is running; `systemctl start headwatch` starts it")?.report)
+}
+
 /// An answer is printed, and so must not be able to move the cursor, whoever gave it.
 fn escaped(value: Value) -> Value {
     match value {

@@ -179,8 +179,9 @@ impl Delivery {
         let settings = self.shared.settings();
         let outboxes = self.shared.outboxes.iter().filter(|outbox| outbox.service.enabled(&settings));
         let died = self.threads.iter().filter(|(_, thread)| thread.is_finished());
-        let died =
-            died.map(|(name, _)| Health::failing(name, "the thread that sends has crashed", "Restart headwatch."));
+        let died = died.map(|(name, _)| {
+            Health::failing(name, "the thread that sends has crashed", "Restart headwatch.")
+        });
         outboxes.map(Outbox::health).chain([self.shared.spool.health()]).chain(died).collect()
     }
 

@@ -38,7 +38,7 @@ pub(crate) const ALARMS: [Alarm; 6] = [
         threshold: 1.0,
         minutes: 1,
         description: "Run `headwatch status` on the head node. It has a critical finding, and could not send the alert; \
-                      the finding named sink-failing says why. `headwatch check --test-alert` trips this alarm too.",
+                      the sink-failing finding says why. `headwatch check --test-alert` trips this alarm too.",
     },
     Alarm {
         key: "connection-limit",

@@ -18,7 +18,7 @@ const STALE: Duration = Duration::from_secs(10);
 
 /// What a sample of a few seconds cannot see.
 pub const UNCHECKED: [&str; 3] = [
-    "stalls, starvation, throttling and churn, which take longer",
+    "stalls, a lack of threads, throttling and reconnecting clients, which take longer to see",
     "kernel messages from before this sample",
     "whether nfsd or an export that is missing now had clients",
 ];

@@ -20,7 +20,7 @@ pub enum AwsCommand {
     Apply,
     /// Remove what `aws apply` made
     Destroy,
-    /// Print them as a CloudFormation template, with a topic and the head's policy
+    /// Print a CloudFormation template with the alarms, the dashboard, an SNS topic and the head's IAM policy
     Template(TemplateOptions),
 }
 
@@ -38,7 +38,7 @@ pub struct TemplateOptions {
     /// Leave the head's policy out, so that deploying needs no IAM rights
     #[arg(long)]
     no_policy: bool,
-    /// Print only one dashboard, over every cluster in an account and region
+    /// Print only a dashboard that shows every cluster in an account and region
     #[arg(long, conflicts_with_all = ["email", "previous"])]
     all_clusters: bool,
 }
@@ -55,7 +55,7 @@ pub fn run(args: &GlobalArgs, command: AwsCommand) -> Result<Exit> {
                 say("No topic_arn is set under [alerts], so these alarms notify nobody".into());
             }
             if !settings.cloudwatch.enabled {
-                say("[cloudwatch] enabled is false: the heartbeat alarm will fire unless the daemon's config sets it".into());
+                say("The heartbeat alarm will fire unless the daemon's config has enabled = true under [cloudwatch]".into());
             }
         }
         AwsCommand::Destroy => {
@@ -111,8 +111,12 @@ pub fn call<T>(
     settings: &Settings,
     work: impl AsyncFnOnce(&Aws) -> Result<T, Failure>,
 ) -> Result<Result<T, Failure>> {
+    block_on(async { work(&Aws::connect(settings, 2).await?).await })
+}
+
+pub fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(async { work(&Aws::connect(settings, 2).await?).await });
+    let result = runtime.block_on(work);
     // A name lookup may still be hanging.
     runtime.shutdown_background();
     Ok(result)

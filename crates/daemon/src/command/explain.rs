@@ -54,7 +54,7 @@ pub fn run(args: &GlobalArgs, json: bool, paths: &[PathBuf]) -> Result<Exit> {
     view::print(&if json { view::json(&explanation)? } else { render(&explanation) })?;
     let exit = Exit::given(&explanation.findings);
     match explanation.first_unread().filter(|_| exit == Exit::Fine) {
-        Some(input) => bail!("{} was not read whole: {}", input.name, input.problems[0]),
+        Some(input) => bail!("{} could not be read completely: {}", input.name, input.problems[0]),
         None => Ok(exit),
     }
 }
@@ -64,7 +64,7 @@ fn read_folder(explainer: &mut Explainer, folder: &Path) -> Result<()> {
     for (index, entry) in WalkDir::new(folder).sort_by_file_name().into_iter().enumerate() {
         ensure!(
             index < MOST_ENTRIES && files < MOST_FILES,
-            "{}: more than {MOST_FILES} files",
+            "{}: more than {MOST_FILES} files; name a smaller folder",
             folder.display()
         );
         let entry = match entry {
@@ -113,7 +113,7 @@ fn render(explanation: &Explanation) -> String {
     let mut verdict =
         match explanation.first_unread().filter(|_| Exit::given(&explanation.findings) == Exit::Fine) {
             Some(input) => {
-                format!("no known problem in what was read, but {} could not be read whole", input.name)
+                format!("no known problem in what was read, but {} could not be read completely", input.name)
             }
             None if explanation.findings.is_empty() && unrecognised > 0 => {
                 format!(
@@ -123,18 +123,19 @@ fn render(explanation: &Explanation) -> String {
             }
             None => findings::verdict(&explanation.findings),
         };
-    let wishes = explanation.would_help.iter().map(|command| format!("    {command}\n")).collect::<String>();
-    let wishes = if wishes.is_empty() {
-        wishes
+    let commands =
+        explanation.would_help.iter().map(|command| format!("    {command}\n")).collect::<String>();
+    let commands = if commands.is_empty() {
+        commands
     } else {
-        format!("\nTo confirm the cause, pass the output of these to `headwatch explain` too:\n{wishes}")
+        format!("\nTo confirm the cause, pass the output of these to `headwatch explain` too:\n{commands}")
     };
     verdict[..1].make_ascii_uppercase();
     format!(
         "{verdict}\n{}\n{}{}",
         findings::render(&explanation.findings),
         row("Read", describe_all(&explanation.inputs)),
-        wishes
+        commands
     )
 }
 

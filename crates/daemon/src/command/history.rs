@@ -20,7 +20,7 @@ pub struct Options {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
-    /// Such as 2h, yesterday, 03:00 or "2026-01-31 03:00" (UTC) [default: all that is kept]
+    /// Where to begin, such as 2h, yesterday, 03:00 or "2026-01-31 03:00" (UTC) [default: all that is kept]
     #[arg(long, value_name = "WHEN", value_parser = crate::when::moment)]
     since: Option<Timestamp>,
 }
@@ -28,10 +28,11 @@ pub struct Options {
 pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
     let its_args = args.clone();
     let stored = worker::within(READ_LIMIT, move || store::recall(&its_args));
-    let stored = stored.context("nothing answered within 5 s: the disk of state_dir may be hung")??;
+    let stored =
+        stored.context("nothing answered within 5 s: the disk that holds state_dir may be hung")??;
     let mut history = stored.map_or_else(|| from_recordings(args), Ok)?;
     if Timestamp::now().duration_since(history.time).unsigned_abs() > 2 * OPEN_IS_SAVED_EVERY {
-        history.lose_sight();
+        history.end_where_last_seen();
     }
     let mut incidents = history.incidents();
     incidents.retain(|incident| incident.until.is_none() || incident.until >= options.since);
@@ -69,7 +70,7 @@ fn from_recordings(args: &GlobalArgs) -> Result<History> {
     });
     match found {
         Err(error) if error.kind() == ErrorKind::NotFound => bail!(
-            "there is no history in {}. Any user can see the daemon's while it runs, and root at any time",
+            "there is no history in {}. If the daemon has run here and is stopped now, run this as root",
             directory.parent().unwrap_or(&directory).display()
         ),
         other => other.with_context(|| directory.display().to_string()),

@@ -1,15 +1,11 @@
-use std::time::Duration;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use headwatch_model::tick::Command;
 
 use crate::cli::GlobalArgs;
 use crate::{Exit, protocol, view};
 
 pub fn run(args: &GlobalArgs, command: Command) -> Result<Exit> {
-    let status =
-        protocol::ask(&args.root(), protocol::Request::Command(command), Duration::from_millis(4500))?;
-    let report = status.context("no daemon is running")?.report;
+    let report = protocol::ask_running(&args.root(), protocol::Request::Command(command))?;
     view::print(&format!("headwatch is {}.\n", view::status::mode(&report)))?;
     Ok(Exit::Fine)
 }

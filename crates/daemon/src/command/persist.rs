@@ -26,7 +26,7 @@ const PREAMBLE: &str =
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The count to keep [default: the one in force]
+    /// The number of threads that nfsd should start with [default: as many as it has now]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..=8192))]
     threads: Option<u32>,
 }
@@ -51,7 +51,7 @@ pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
         Way::NfsConf => (CONF_DROP_IN, Some(format!("[nfsd]\nthreads={threads}\n"))),
         Way::Unit(program) => {
             commands += &after_start(format!("{program} {threads}"));
-            said += "It is a drop-in of the unit, because nfs.conf.d does not decide the count on this machine.\n";
+            said += "That file extends the systemd unit, because nfs.conf.d does not set the count on this machine.\n";
             (UNIT_DROP_IN, None)
         }
     };
@@ -65,7 +65,7 @@ pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
     ))?;
     if has_unit {
         reload_systemd(&root)
-            .context("run `systemctl daemon-reload`, or it only counts from the next boot")?;
+            .context("run `systemctl daemon-reload`, or the change only applies from the next boot")?;
     }
     Ok(Exit::Fine)
 }

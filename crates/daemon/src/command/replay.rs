@@ -6,7 +6,7 @@ use headwatch_recorder::Replay;
 use serde_json::json;
 
 use crate::cli::GlobalArgs;
-use crate::incident::{Story, ensure_played, find_recordings};
+use crate::incident::{Timeline, ensure_played, find_recordings};
 use crate::view::{self, clock, findings};
 use crate::{Exit, config};
 
@@ -15,7 +15,7 @@ pub struct Options {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
-    /// Segments or folders [default: this machine's recordings]
+    /// Recording files, or folders of them [default: this machine's recordings]
     #[arg(value_name = "RECORDING")]
     recordings: Vec<PathBuf>,
 }
@@ -23,22 +23,23 @@ pub struct Options {
 pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
     let (recordings, paths) = find_recordings(args, &options.recordings)?;
     let what_if = args.config.is_some().then(|| config::load(args)).transpose()?;
-    let (mut replay, mut story) = (Replay::new(what_if), Story::default());
-    replay.run(&paths, |step| story.add(step.report));
+    let (mut replay, mut timeline) = (Replay::new(what_if), Timeline::default());
+    replay.run(&paths, |step| timeline.add(step.report));
     ensure_played(&replay, &recordings)?;
-    let found = story.findings();
+    let found = timeline.findings();
     let notes = replay.notes.iter().map(|(time, note)| {
         (*time, time.map(|time| clock(time) + "  ").unwrap_or_default() + &printable(note))
     });
-    let left_out = (story.moments_left_out > 0)
-        .then(|| (None, format!("{} are left out", count(story.moments_left_out, "earlier event"))));
+    let left_out = (timeline.events_left_out > 0).then(|| {
+        (None, format!("This list leaves out {}", count(timeline.events_left_out, "earlier event")))
+    });
     let notes: Vec<_> = left_out.into_iter().chain(notes).collect();
 
     view::print(&if options.json {
         view::json(&json!({
             "version": 1,
             "findings": found,
-            "events": story.moments,
+            "events": timeline.events,
             "samples": replay.ticks,
             "other_thresholds": replay.hypothetical,
             "matches_live": replay.differences == 0,
@@ -47,26 +48,26 @@ pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
     } else {
         let comparison = match (replay.hypothetical, replay.differences) {
             (true, _) => {
-                "With the thresholds of --config. The server's response to other raises cannot be known."
+                "This uses the thresholds of --config. It cannot show how nfsd would have responded to other raises."
                     .into()
             }
             (false, 0) => "The findings and decisions are those of the live run.".into(),
             (false, ticks) => format!(
-                "It differs from the live run in {}: after a hole, or under another release.",
+                "It differs from the live run in {}. The recording has a gap, or is from another release.",
                 count(ticks, "sample")
             ),
         };
         // Each note follows the last event up to its time. The events keep their order, whatever the clock did.
-        let (mut timeline, mut waiting) = (String::new(), notes.iter().peekable());
-        for moment in &story.moments {
-            while let Some((_, note)) = waiting.next_if(|(time, _)| *time < Some(moment.time)) {
-                timeline += &format!("{note}\n");
+        let (mut lines, mut waiting) = (String::new(), notes.iter().peekable());
+        for event in &timeline.events {
+            while let Some((_, note)) = waiting.next_if(|(time, _)| *time < Some(event.time)) {
+                lines += &format!("{note}\n");
             }
-            timeline += &format!("{}  {}\n", clock(moment.time), moment.text);
+            lines += &format!("{}  {}\n", clock(event.time), event.text);
         }
-        timeline.extend(waiting.map(|(_, note)| format!("{note}\n")));
+        lines.extend(waiting.map(|(_, note)| format!("{note}\n")));
         format!(
-            "{}: {}\n{comparison}\n\n{timeline}{}",
+            "{}: {}\n{comparison}\n\n{lines}{}",
             count(replay.ticks, "sample"),
             findings::verdict(&found),
             findings::render(&found)

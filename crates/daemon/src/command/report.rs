@@ -15,19 +15,19 @@ const DEFAULT_SPAN: Duration = Duration::from_secs(86_400);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Such as 2h, yesterday, 03:00 or "2026-01-31 03:00" (UTC) [default: the last day recorded]
+    /// Where to begin, such as 2h, yesterday, 03:00 or "2026-01-31 03:00" (UTC) [default: the last day recorded]
     #[arg(long, value_name = "WHEN", value_parser = crate::when::moment)]
     pub since: Option<Timestamp>,
-    /// Likewise [default: the end of the recording]
+    /// Where to end, in the same forms as --since [default: the end of the recording]
     #[arg(long, value_name = "WHEN", value_parser = crate::when::moment)]
     pub until: Option<Timestamp>,
-    /// Replace hosts, addresses and users with stand-ins
+    /// Replace hosts, addresses and users with placeholders
     #[arg(long)]
     pub redact: bool,
     /// The page to write
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
-    /// Segments or folders [default: this machine's recordings]
+    /// Recording files, or folders of them [default: this machine's recordings]
     #[arg(value_name = "RECORDING")]
     pub recordings: Vec<PathBuf>,
 }

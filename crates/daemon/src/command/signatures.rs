@@ -22,7 +22,7 @@ pub fn run(args: &GlobalArgs, json: bool, folder: Option<PathBuf>) -> Result<Exi
         )?
     } else {
         let verdict = match problems.len() {
-            0 => "Each matches its own samples, and none of its look-alikes.".into(),
+            0 => "Each matches its own samples, and none of the lines that it must ignore.".into(),
             files => format!("{} skipped:\n  {}", text::count(files, "file"), problems.join("\n  ")),
         };
         format!(

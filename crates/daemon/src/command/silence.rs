@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::ArgGroup;
 use headwatch_model::silence::{MOST_SILENCES, Order, Target};
 use headwatch_model::{Finding, Kind, Report, text};
@@ -13,7 +13,6 @@ use crate::cli::{self, GlobalArgs};
 use crate::protocol::{self, Request};
 use crate::view::{self, silences};
 
-const ANSWER_LIMIT: Duration = Duration::from_millis(4500);
 /// Even with every character escaped, it fits the socket's largest request.
 const LONGEST_SUBJECT: usize = 400;
 
@@ -60,7 +59,7 @@ pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
 }
 
 fn ask(args: &GlobalArgs, request: Request) -> Result<Report> {
-    Ok(protocol::ask(&args.root(), request, ANSWER_LIMIT)?.context("no daemon is running")?.report)
+    protocol::ask_running(&args.root(), request)
 }
 
 fn begin(args: &GlobalArgs, before: &Report, target: Target, span: Duration) -> Result<Vec<String>> {

@@ -42,10 +42,10 @@ fn gather(args: &GlobalArgs, wants_trend: bool) -> Result<Status> {
     let ((sender, stored), its_args) = (sync_channel(1), args.clone());
     worker::spawn("history", move || drop(sender.send(store::recall(&its_args))));
     let search = absence::Search::start(&args.root(), &settings);
-    let (tick, mut report) = glance(args, &settings, has_enough);
+    let (tick, mut report) = sample_without_daemon(args, &settings, has_enough);
     let before_reboot = recalled.try_recv().ok().flatten();
     let mut history = stored.try_recv().ok().and_then(Result::ok).flatten().unwrap_or_default();
-    history.lose_sight();
+    history.end_where_last_seen();
     report.last_decision = history.last_decision.take();
     report.findings.extend(trouble.as_ref().map(absence::stuck).or_else(|| search.finding()));
     let slurm = (tick.slurm == Reading::Pending).then_some("Slurm, which has not answered yet");
@@ -73,7 +73,7 @@ pub fn has_enough(samples: u64, tick: &Tick) -> bool {
 }
 
 /// Samples each second without a daemon, until there is `enough`. It changes nothing.
-pub fn glance(
+pub fn sample_without_daemon(
     args: &GlobalArgs,
     settings: &Arc<Settings>,
     enough: impl Fn(u64, &Tick) -> bool,

@@ -30,7 +30,7 @@ pub fn run(args: &GlobalArgs, once: bool, order: Order) -> Result<Exit> {
     }
     ensure!(
         std::io::stdout().is_terminal(),
-        "the output is not a terminal; `headwatch top --once` prints one frame"
+        "the output is not a terminal; `headwatch top --once` prints plain text"
     );
     let ended = Arc::new(AtomicBool::new(false));
     for signal in [SIGTERM, SIGINT, SIGHUP] {
@@ -39,7 +39,7 @@ pub fn run(args: &GlobalArgs, once: bool, order: Order) -> Result<Exit> {
     // This also restores the terminal after a panic.
     let shown = ratatui::try_init().and_then(|mut terminal| show(&mut terminal, screen, root, &ended));
     let _ = ratatui::try_restore();
-    shown.context("the terminal").map(|()| Exit::Fine)
+    shown.context("cannot use the terminal").map(|()| Exit::Fine)
 }
 
 fn ask(root: &Root) -> Result<Status> {

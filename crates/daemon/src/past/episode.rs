@@ -124,7 +124,7 @@ impl Episode {
         matches!(self.finding.kind, Kind::NFSD_CONNECTION_LIMIT | Kind::NFSD_THREAD_STARVATION)
     }
 
-    pub fn spend_advice(&mut self) {
+    pub fn mark_advice_followed(&mut self) {
         self.advice.1 = true;
     }
 
@@ -132,7 +132,7 @@ impl Episode {
     pub fn advice(&self) -> Option<&str> {
         match &self.advice {
             _ if self.role == Role::Superseded => None,
-            (latest, is_spent) if self.is_curable() => (!is_spent).then_some(latest),
+            (latest, was_followed) if self.is_curable() => (!was_followed).then_some(latest),
             _ => Some(&self.finding.fix),
         }
     }

@@ -58,8 +58,11 @@ impl History {
     pub fn add(&mut self, report: &Report, detail: Detail) {
         self.time = report.time;
         self.last_decision = report.last_decision.clone().or(self.last_decision.take());
-        self.open.iter_mut().filter(|it| it.unseen_for(report) > LONGEST_GAP).for_each(Incident::lose_sight);
-        self.file_the_ended(detail);
+        self.open
+            .iter_mut()
+            .filter(|it| it.unseen_for(report) > LONGEST_GAP)
+            .for_each(Incident::end_where_last_seen);
+        self.move_the_ended(detail);
         report.events.iter().for_each(|event| self.judge_trial(&event.text));
 
         // A raise that came in time is an incident too, though its finding was never a problem.
@@ -78,7 +81,7 @@ impl History {
             self.open.push(incident);
         }
         self.open.iter_mut().for_each(|incident| incident.follow(&problems, report));
-        self.file_the_ended(detail);
+        self.move_the_ended(detail);
     }
 
     fn raise_in(&mut self, report: &Report) -> Option<Raise> {
@@ -111,8 +114,8 @@ impl History {
     }
 
     /// For when no daemon is following the open incidents.
-    pub fn lose_sight(&mut self) {
-        self.open.iter_mut().for_each(Incident::lose_sight);
+    pub fn end_where_last_seen(&mut self) {
+        self.open.iter_mut().for_each(Incident::end_where_last_seen);
     }
 
     /// Takes in what happened before this history began. The next report joins up what is open in both.
@@ -124,7 +127,7 @@ impl History {
         self.make_room(Detail::Public);
     }
 
-    fn file_the_ended(&mut self, detail: Detail) {
+    fn move_the_ended(&mut self, detail: Detail) {
         let before = self.ended.len();
         self.ended.extend(self.open.extract_if(.., |incident| incident.until.is_some()).map(|incident| {
             let bytes = serde_json::to_vec(&incident).map_or(0, |json| json.len());

@@ -199,7 +199,7 @@ impl Incident {
 
     pub fn raised(&mut self, raise: Raise) {
         let cured = self.episodes.iter_mut().filter(|it| it.finding.kind == raise.meant_to_cure());
-        cured.for_each(Episode::spend_advice);
+        cured.for_each(Episode::mark_advice_followed);
         if self.raises.len() == MOST_RAISES {
             self.raises.remove(0);
         }
@@ -218,7 +218,7 @@ impl Incident {
             let key = episode.finding.key();
             let notice = report.findings.iter().find(|it| it.has_key(&key) && it.severity == Severity::Info);
             if notice.is_some_and(|notice| notice.action.is_some()) {
-                episode.spend_advice();
+                episode.mark_advice_followed();
                 let lifts = self.raises.iter_mut().filter(|it| !it.is_trial && it.meant_to_cure() == key.0);
                 lifts.for_each(|lift| lift.helped = Some(true));
             }
@@ -239,7 +239,7 @@ impl Incident {
     }
 
     /// For when nobody has watched it for too long to know.
-    pub fn lose_sight(&mut self) {
+    pub fn end_where_last_seen(&mut self) {
         let end = Some(self.last_seen());
         self.episodes.iter_mut().for_each(|it| it.finding.until = it.finding.until.or(end));
         (self.until, self.end_unseen) = (end, true);

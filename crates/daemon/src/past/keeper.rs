@@ -15,7 +15,7 @@ use crate::stored::Stored;
 
 const LAST_WRITE: Duration = Duration::from_secs(3);
 /// The search of the recordings works for this long, and then rests three times as long.
-const STINT: Duration = Duration::from_millis(100);
+const WORK_BETWEEN_RESTS: Duration = Duration::from_millis(100);
 
 pub struct Keeper {
     pub state_dir: PathBuf,
@@ -37,11 +37,11 @@ impl Keeper {
             let recordings = self.recordings;
             worker::spawn("backfill", move || {
                 // The daemon runs at a high priority, on a head that may be short of CPU.
-                let mut stint = Instant::now();
+                let mut last_rest = Instant::now();
                 let found = store::from_recordings(&recordings, end, || {
-                    if stint.elapsed() > STINT {
-                        std::thread::sleep(3 * STINT);
-                        stint = Instant::now();
+                    if last_rest.elapsed() > WORK_BETWEEN_RESTS {
+                        std::thread::sleep(3 * WORK_BETWEEN_RESTS);
+                        last_rest = Instant::now();
                     }
                 });
                 let _ = earlier.send(found.unwrap_or_default());

@@ -113,8 +113,13 @@ impl Page<'_> {
             .chain(figures.trace_events_lost.map(|count| ("trace_events", count)))
             .chain(figures.kernel_records_lost.map(|count| ("kernel_log_records", count)))
             .map(|(what, count)| (vec![("what", what.into())], count as f64));
-        self.family("lost", "What was dropped rather than waited for.", MetricType::Counter, losses)?;
-        self.health("source", "1 if the source can be read, and 0 if it is failing.", &report.sources)?;
+        self.family(
+            "lost",
+            "What the daemon or the kernel dropped, or did late.",
+            MetricType::Counter,
+            losses,
+        )?;
+        self.health("source", "1 if this input can be read, and 0 if it is failing.", &report.sources)?;
         self.health("output", "1 if the output works, and 0 if it is failing.", &report.sinks)?;
         gauges! { self;
             "acting" = Some(report.mode == Mode::Acting), "1 if headwatch may raise limits, and 0 if it only watches.";
@@ -158,13 +163,13 @@ impl Page<'_> {
         )?;
         gauges! { self;
             "nfsd_threads" = all.threads, "nfsd's threads.";
-            "nfsd_threads_busy" = all.threads_busy, "The threads that are at work.";
+            "nfsd_threads_busy" = all.threads_busy, "The threads that are busy.";
             "nfsd_thread_ceiling" = all.thread_ceiling, "The most threads that headwatch would set.";
             "nfsd_connections" = all.connections, "Open NFS connections.";
             "nfsd_connection_limit" = all.connection_limit, "The kernel's limit on connections, where it has one.";
             "nfsd_connections_unlimited" = all.connections.map(|_| all.connections_unlimited),
                 "1 if this kernel has no limit on mounted clients.";
-            "nfsd_connection_demand" = all.connection_demand, "The connections that clients want, or are about to.";
+            "nfsd_connection_demand" = all.connection_demand, "The connections that clients need now, or soon will.";
             "nfsd_accept_queue" = all.accept_queue, "Connections that wait to be accepted.";
             "nfsd_v4_clients" = all.nfsv4_clients, "Confirmed NFSv4 clients.";
             "nfsd_reconnects_per_second" = all.reconnects_per_second, "Clients that connect again.";
@@ -196,7 +201,7 @@ impl Page<'_> {
         gauges! { self;
             "disk_operations_per_second" = all.disk_iops, "The IOPS of the busiest exported disk.";
             "disk_wait_seconds" = seconds(all.disk_wait_ms), "The mean time of an operation on that disk.";
-            "cpu_busy_ratio" = ratio(all.cpu_percent), "The share of CPU time that is not spare.";
+            "cpu_busy_ratio" = ratio(all.cpu_percent), "The share of CPU time that is in use.";
             "cpu_steal_ratio" = ratio(all.steal_percent), "The share of CPU time that the hypervisor took.";
             "memory_available_bytes" = all.memory_available_bytes.map(|bytes| bytes as f64), "Memory available.";
             "network_throttled_packets_per_second" = all.network_throttled_packets_per_second,

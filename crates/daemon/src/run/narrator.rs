@@ -48,7 +48,7 @@ fn introduce(sources: &[Health]) {
         "Reading {}",
         seen.iter().map(|source| source.name.as_str()).collect::<Vec<_>>().join(", ")
     );
-    for (names, why) in crate::view::status::by_detail(unseen) {
+    for (names, why) in crate::view::health::by_detail(unseen) {
         tracing::info!("Not reading {names}: {why}");
     }
     tracing::info!("Findings will appear here; `headwatch status` shows the figures");

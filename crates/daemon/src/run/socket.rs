@@ -71,7 +71,7 @@ async fn answer(
         Ok(Request::Silence(_)) if !trusted => Some("only root may set or clear a silence"),
         Ok(Request::Command(command)) => put_in_force(Asked::Command(command), &control).await,
         Ok(Request::Silence(order)) => put_in_force(Asked::Silence(order), &control).await,
-        Err(_) => Some("the daemon does not know this request"),
+        Err(_) => Some("the daemon does not know this request; if headwatch was upgraded, restart it"),
     };
     let mut status = latest.wait_for(Option::is_some).await?.clone();
     if let Some(status) = status.as_mut().filter(|_| !wants_top) {

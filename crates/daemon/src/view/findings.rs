@@ -10,7 +10,7 @@ pub fn verdict(findings: &[Finding]) -> String {
         }
         (0, 0) if findings.iter().any(|finding| finding.over) => {
             format!(
-                "no problem still stands, and {} ended",
+                "nothing is wrong any more, and {} ended",
                 text::count(findings.iter().filter(|it| it.over).count(), "problem")
             )
         }

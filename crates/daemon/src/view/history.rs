@@ -17,8 +17,8 @@ pub fn render(history: &History, incidents: &[Outline], since: Option<Timestamp>
     text.extend(incidents.iter().map(one));
     if history.left_out > 0 {
         text += &format!(
-            "\nTo stay small, the history has dropped {}.\n",
-            count(history.left_out, "older or lesser one")
+            "\nThe history is full, so it has dropped {}.\n",
+            count(history.left_out, "older or less severe incident")
         );
     }
     if let Some(time) = history.unread_before {

@@ -100,7 +100,7 @@ pub fn affected(incident: &Outline, with_names: bool) -> String {
                 .unwrap_or_default()
         }
         Topic::Headwatch => "Only headwatch's own monitoring".into(),
-        Topic::Machine => "The head node; headwatch tied no NFS or Slurm problem to it".into(),
+        Topic::Machine => "The head node; headwatch saw no NFS or Slurm problem come of it".into(),
     }
 }
 

@@ -2,9 +2,11 @@
 
 mod advice;
 pub mod findings;
+pub mod health;
 mod heaviest;
 pub mod history;
 mod incident;
+mod losses;
 pub mod machine;
 pub mod page;
 mod plot;
@@ -17,6 +19,9 @@ pub mod top;
 pub mod why;
 
 use std::io::{self, ErrorKind, Write};
+
+/// What is left of a line of 80 columns beside its label.
+const BESIDE_LABEL: usize = 65;
 
 /// A reader that has seen enough, such as `head`, is no error.
 pub fn print(text: &str) -> io::Result<()> {

@@ -18,10 +18,10 @@ use super::machine::Machine;
 use super::plot::{Marks, Plots};
 use super::redact::Redactor;
 use super::{advice, clock, day_and_time};
-use crate::incident::Story;
+use crate::incident::Timeline;
 use crate::past::{Detail, History, Incident, Outline, Role};
 
-const MOST_MOMENTS: usize = 300;
+const MOST_EVENTS: usize = 300;
 const MOST_LISTED: usize = 200;
 const MOST_IN_DETAIL: usize = 12;
 /// An incident's own plots show at least this many seconds before and after it.
@@ -35,7 +35,7 @@ pub struct Page {
     pub machine: Machine,
     cluster: String,
     span: Option<(Timestamp, Timestamp)>,
-    story: Story,
+    timeline: Timeline,
     history: History,
     plots: Plots,
     heaviest: Heaviest,
@@ -55,7 +55,7 @@ impl Page {
         let report = step.report;
         self.cluster.clone_from(&step.frame.settings.cluster.0);
         self.span = Some((self.span.map_or(report.time, |(first, _)| first), report.time));
-        self.story.add(report);
+        self.timeline.add(report);
         self.history.add(report, Detail::Whole);
         self.plots.add(report.time, &report.figures);
         self.heaviest.add(report);
@@ -119,13 +119,13 @@ impl Page {
                     @for index in gravest(MOST_IN_DETAIL) { (self.incident(&incidents, index, &marks)) }
                     h2 { "Plots of the whole span" }
                     p.quiet { "Each point is a peak, and times are in UTC. A dotted green line is a raise by headwatch. "
-                        "Shading is an incident, which lags the figures by the seconds that it takes to be sure." }
+                        "Shading marks an incident, and can start a few seconds after the figures change." }
                     (self.plots.render(i64::MIN..=i64::MAX, None, &marks))
                     h2 { "Timeline" }
                     (self.timeline(&notes))
                     @if !on_disks.is_empty() || !by_traffic.is_empty() { h2 { "Clients and jobs" } }
-                    (self.list("The heaviest on the disks over the span, each at its peak.", &on_disks))
-                    (self.list("The most traffic over the span, each at its peak. Traffic that the cache answers slows nobody.", &by_traffic))
+                    (self.list("These put the most load on the disks. Each is shown at its peak.", &on_disks))
+                    (self.list("These had the most traffic, each shown at its peak. Traffic that the cache answers slows nobody.", &by_traffic))
                     h2 { "The head node" }
                     (self.rows(self.machine.rows()))
                 }
@@ -140,7 +140,7 @@ impl Page {
     }
 
     fn marks(&self, incidents: &[&Incident]) -> Marks {
-        let raises = self.story.moments.iter().filter(|moment| moment.kind == EventKind::Raised);
+        let raises = self.timeline.events.iter().filter(|event| event.kind == EventKind::Raised);
         Marks {
             incidents: incidents
                 .iter()
@@ -153,7 +153,7 @@ impl Page {
 
     fn verdict(&self, incidents: &[&Incident], gravest: Option<usize>) -> Markup {
         let Some(index) = gravest else {
-            let has_unknowns = self.story.findings().iter().any(|it| it.kind == Kind::UNEXPLAINED_ERRORS);
+            let has_unknowns = self.timeline.findings().iter().any(|it| it.kind == Kind::UNEXPLAINED_ERRORS);
             return html! { div.verdict.info { h1 {
                 @if has_unknowns { "headwatch saw no known problem in this span, but there were errors that it cannot explain." }
                 @else { "headwatch saw no problem in this span." }
@@ -162,7 +162,7 @@ impl Page {
         let (incident, outline) = (incidents[index], Outline::from(incidents[index]));
         html! { div class={ "verdict " (outline.severity) } {
             b { (title(incident, &outline)) }
-            @if incidents.len() > 1 { span.quiet { " (number " (index + 1) ", the gravest of " (count(incidents.len(), "incident")) ")" } }
+            @if incidents.len() > 1 { span.quiet { " (number " (index + 1) ", the most severe of " (count(incidents.len(), "incident")) ")" } }
             h1 { (self.plain(&outline.summary)) }
             (self.rows(self.facts(incident, &outline)))
         } }
@@ -187,8 +187,8 @@ impl Page {
     fn overview(&self, incidents: &[&Incident], listed: &[usize]) -> Markup {
         html! {
             @if incidents.len() > MOST_IN_DETAIL { p.quiet {
-                "Of " (incidents.len() as u64 + self.history.left_out) " incidents, the gravest " (listed.len())
-                " are listed, and " (MOST_IN_DETAIL) " are told in detail. --since and --until choose others."
+                "Of " (incidents.len() as u64 + self.history.left_out) " incidents, the " (listed.len()) " most severe are listed, and "
+                (MOST_IN_DETAIL) " are shown in detail. --since and --until choose others."
             } }
             div.events { @for index in listed {
                 @let outline = Outline::from(incidents[*index]);
@@ -205,7 +205,7 @@ impl Page {
         let advice = advice::standing(incidents, &self.machine);
         html! {
             @if incidents.is_empty() { p.quiet { "None is needed." } }
-            @else if advice.is_empty() { p.quiet { "headwatch has no advice that still stands." } }
+            @else if advice.is_empty() { p.quiet { "None of headwatch's advice still applies." } }
             @else { ul.advice { @for (index, words) in advice {
                 li { @if incidents.len() > 1 { span.quiet { "Incident " (index + 1) ": " } } (self.rich(&words)) }
             } } }
@@ -228,7 +228,7 @@ impl Page {
             ("Evidence", cause.evidence),
             ("Files", cause.files),
             ("Ruled out", cause.ruled_out),
-            ("With it came", others(|role| role != Role::Superseded)),
+            ("Symptoms", others(|role| role != Role::Superseded)),
             ("First guess", others(|role| role == Role::Superseded)),
             ("Advice then", Vec::from_iter(advice::of_its_time(incident.cause()).map(String::from))),
         ];
@@ -251,24 +251,24 @@ impl Page {
         let noted = notes
             .iter()
             .map(|(time, text)| (time.unwrap_or(first), "recording", "warning".into(), text.as_str()));
-        let told = self.story.moments.iter().map(|moment| {
-            let (label, class) = match (moment.kind, moment.severity) {
+        let told = self.timeline.events.iter().map(|event| {
+            let (label, class) = match (event.kind, event.severity) {
                 (_, Some(severity)) => {
-                    (if moment.is_symptom { "symptom" } else { "finding" }, severity.to_string())
+                    (if event.is_symptom { "symptom" } else { "finding" }, severity.to_string())
                 }
                 (EventKind::Raised, _) => ("action", "raised".into()),
                 (EventKind::WouldRaise | EventKind::Refused, _) => ("no action", "warning".into()),
                 (EventKind::Resolved, _) => ("over", "info".into()),
                 _ => ("note", "quiet".into()),
             };
-            (moment.time, label, class, without_advice(&moment.text))
+            (event.time, label, class, without_advice(&event.text))
         });
         let mut rows: Vec<_> = told.chain(noted).collect();
         rows.sort_by_key(|row| row.0);
-        let hidden = rows.len().saturating_sub(MOST_MOMENTS);
+        let hidden = rows.len().saturating_sub(MOST_EVENTS);
         html! {
             @if rows.is_empty() { p.quiet { "Nothing happened." } }
-            @if hidden > 0 { p.quiet { "Only the last " (MOST_MOMENTS) " events are shown; --since and --until choose others." } }
+            @if hidden > 0 { p.quiet { "Only the last " (MOST_EVENTS) " events are shown; --since and --until choose others." } }
             div.events.timeline { @for (time, label, class, text) in &rows[hidden..] {
                 div { time { (time.strftime("%-d %b %T")) } span class=(class) { (label) } p { (self.rich(text)) } }
             } }
@@ -286,7 +286,7 @@ fn gravity(incident: &Incident) -> impl Ord {
 fn title(incident: &Incident, outline: &Outline) -> String {
     let cause = incident.cause();
     let doubt = match (cause.role, cause.finding.certainty) {
-        (Role::Superseded, _) => ", which a trial disproved",
+        (Role::Superseded, _) => ", a first guess that turned out wrong",
         (_, Certainty::Certain) => "",
         _ if outline.severity == Severity::Info => "",
         (_, Certainty::Likely) => ", the likely cause",

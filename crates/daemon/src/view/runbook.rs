@@ -26,8 +26,7 @@ pub fn entry(kind: Kind, catalogue: &Catalogue) -> String {
     let signatures = catalogue.signatures().iter();
     let mut logged = signatures.filter(|it| it.meaning.kind == Some(kind) && !it.is_unexplained()).peekable();
     if logged.peek().is_some() {
-        text +=
-            "\nEach of these log messages raises it. `headwatch status` fills in the words in capitals.\n";
+        text += "\nEach of these log messages opens this finding. Words in capitals stand for names and figures from the log.\n";
     }
     text + &logged.map(message).collect::<String>()
 }

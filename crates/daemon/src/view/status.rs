@@ -1,15 +1,12 @@
 use headwatch_model::report::{Figures, Mode};
-use headwatch_model::tick::{Health, State};
 use headwatch_model::{Report, text};
 use headwatch_recorder::BeforeReboot;
 
-use super::{clock, day_and_time, findings, incident, row, sparklines};
+use super::{BESIDE_LABEL, clock, day_and_time, findings, health, incident, losses, row, sparklines};
 use crate::protocol::Status;
 
 /// A terminal of 80 by 24, less a line for the next prompt.
 const SCREEN: (usize, usize) = (80, 23);
-/// What is left of a line beside its label.
-const BESIDE_LABEL: usize = 65;
 
 /// How many lines each part may take that can do with fewer.
 #[derive(Clone, Copy)]
@@ -41,14 +38,9 @@ fn within(status: &Status, room: Option<Room>) -> String {
     let report = &status.report;
     let origin = match &status.daemon {
         Some(daemon) => format!("The daemon (pid {}) is {}.", daemon.pid, mode(report)),
-        None => "No daemon answered: this is a brief sample, and nothing is acting.".into(),
+        None => "No daemon answered: this is a brief sample, and nothing guards nfsd.".into(),
     };
     let scope = if status.daemon.is_none() { ", as far as a brief sample shows" } else { "" };
-    let losses = status.daemon.iter().flat_map(|daemon| &daemon.losses);
-    let losses = losses.map(|(name, count)| format!("{count} {}", name.replace('_', " ")));
-    let lost_records = report.figures.kernel_records_lost.filter(|lost| *lost > 0);
-    let lost_events = report.figures.trace_events_lost.filter(|lost| *lost > 0);
-    let losses = losses.chain(lost_events.map(|lost| format!("{lost} trace events")));
     let moments = status.top.as_ref().map_or(&[][..], |top| &top.moments);
     let incidents = status.past.recent_incidents.iter().take(room.map_or(usize::MAX, |room| room.incidents));
     let incidents = incidents.map(|it| text::clipped(&incident::in_one_line(it), BESIDE_LABEL));
@@ -64,9 +56,9 @@ fn within(status: &Status, room: Option<Room>) -> String {
         row("Decision", decision(report, room.map(|room| room.decision))),
         row("Silenced", super::silences::lines(report)),
         row("Not checked", &status.unchecked),
-        row("Sources", present(&report.sources)),
-        row("Outputs", present(&report.sinks)),
-        row("Lost", losses.chain(lost_records.map(|lost| format!("{lost} kernel log records")))),
+        row("Inputs", health::in_short(&report.sources)),
+        row("Outputs", health::in_short(&report.sinks)),
+        row("Since start", losses::lines(status)),
     ]
     .concat()
 }
@@ -117,24 +109,6 @@ fn wrapped(pieces: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
     lines.iter().map(|line| line.trim_end().into()).collect()
 }
 
-/// Leaves out what this machine lacks, and counts what is well if the names would not fit.
-fn present(all: &[Health]) -> Vec<String> {
-    let with =
-        |wanted: fn(&Health) -> bool| health(&Vec::from_iter(all.iter().filter(|it| wanted(it)).cloned()));
-    let mut lines = with(|it| matches!(it.state, State::Failing | State::Starting));
-    let (well, count) =
-        (with(|it| it.state == State::Ok), all.iter().filter(|it| it.state == State::Ok).count());
-    match well.as_slice() {
-        [] => {}
-        [line] if line.len() <= BESIDE_LABEL => lines.extend(well),
-        _ => {
-            let which = if lines.is_empty() { "all" } else { "the other" };
-            lines.push(format!("ok: {which} {count} (`headwatch status --json` lists them)"));
-        }
-    }
-    lines
-}
-
 fn before_reboot(before: &BeforeReboot) -> String {
     let findings = before
         .findings
@@ -143,7 +117,7 @@ fn before_reboot(before: &BeforeReboot) -> String {
     let findings = findings.chain(before.findings.is_empty().then(|| "none were open".into()));
     [
         format!(
-            "\nThe head went down uncleanly just after {}. `headwatch report` tells more. Then:\n",
+            "\nThe head went down uncleanly just after {}. `headwatch report` tells more. At that time:\n",
             clock(before.time)
         ),
         row("Findings", findings),
@@ -157,10 +131,12 @@ fn before_reboot(before: &BeforeReboot) -> String {
 pub fn mode(report: &Report) -> String {
     let until = report.mode_until.map_or("`headwatch resume`".into(), clock);
     match report.mode {
-        Mode::Acting => "acting when needed".into(),
+        Mode::Acting => "watching, and raises nfsd's limits when needed".into(),
         Mode::DryRun => "in a dry run: it watches, and changes nothing".into(),
         Mode::Paused => format!("paused until {until}"),
-        Mode::StandingDown => format!("standing down until {until}, after an administrator's decrease"),
+        Mode::StandingDown => {
+            format!("standing down: an administrator lowered a limit, so it changes nothing until {until}")
+        }
     }
 }
 
@@ -185,7 +161,7 @@ fn figures(all: &Figures) -> String {
         ),
         known!("Requests":
             all.requests_per_second => "{:.0}/s",
-            all.waited_percent => "{:.0}% waited",
+            all.waited_percent => "{:.0}% waited for a thread",
             bytes(all.read_bytes_per_second) => "{}/s read",
             bytes(all.written_bytes_per_second) => "{}/s written",
         ),
@@ -206,39 +182,6 @@ fn figures(all: &Figures) -> String {
         ),
     ]
     .concat()
-}
-
-pub fn health(all: &[Health]) -> Vec<String> {
-    let states = [
-        (State::Failing, "FAILING"),
-        (State::Ok, "ok"),
-        (State::Starting, "waiting"),
-        (State::Absent, "absent"),
-    ];
-    let lines = states.into_iter().flat_map(|(state, word)| {
-        by_detail(all.iter().filter(move |health| health.state == state)).into_iter().map(
-            move |(names, detail)| {
-                if detail.is_empty() {
-                    format!("{word}: {names}")
-                } else {
-                    format!("{word}: {names} ({detail})")
-                }
-            },
-        )
-    });
-    lines.collect()
-}
-
-/// Joins the names of those that have the same thing to say.
-pub fn by_detail<'a>(all: impl IntoIterator<Item = &'a Health>) -> Vec<(String, &'a str)> {
-    let mut groups: Vec<(String, &str)> = Vec::new();
-    for health in all {
-        match groups.iter_mut().find(|(_, detail)| *detail == health.detail) {
-            Some((names, _)) => *names += &format!(", {}", health.name),
-            None => groups.push((health.name.clone(), &health.detail)),
-        }
-    }
-    groups
 }
 
 #[cfg(test)]

@@ -197,8 +197,7 @@ impl Screen {
                 &doing,
             ]))
         });
-        let nobody =
-            self.parties().is_empty().then(|| Line::from("Nobody was seen to use the exports lately."));
+        let nobody = self.parties().is_empty().then(|| Line::from("No recent use of the exports was seen."));
         let header = Line::from(format!("{header:0$}", usize::from(width))).reversed();
         [header].into_iter().chain(rows).chain(nobody).collect()
     }

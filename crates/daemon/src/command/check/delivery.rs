@@ -27,16 +27,13 @@ pub fn try_each(args: &GlobalArgs, settings: &Settings, send_test_alert: bool) -
         let tried = aws::call(settings, async |aws| Ok(try_aws(aws, settings, send_test_alert).await))?;
         checks = tried.unwrap_or_else(|failure| vec![("AWS", Err(explained(&failure)))]);
     } else if settings.alerts.topic_arn.get().is_some() {
-        let advice = "only alarms may page through topic_arn, and no metrics reach them: set enabled = true under [cloudwatch]";
+        let advice = "only CloudWatch alarms can page with this config, and no metrics reach them: set enabled = true under [cloudwatch]";
         checks.push(("Alarm", Err(advice.into())));
     } else {
         checks.push(("AWS", Ok("every AWS feature is off".into())));
     }
     if settings.posts_alerts() {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let tried = runtime.block_on(try_webhook(args, settings, send_test_alert));
-        // A name lookup may still be hanging.
-        runtime.shutdown_background();
+        let tried = aws::block_on(try_webhook(args, settings, send_test_alert))?;
         checks.push(("Webhook", tried.map_err(|failure| format!("{failure}. {}", failure.fix()))));
     }
     Ok(checks)
@@ -73,7 +70,7 @@ async fn try_aws(aws: &Aws, settings: &Settings, send_test_alert: bool) -> Check
         });
         checks.push(("Alarm", tripped.map_err(|failure| explained(&failure))));
     } else if settings.cloudwatch.enabled {
-        checks.push(("Alarm", Ok("not tried; --test-alert trips the one that pages".into())));
+        checks.push(("Alarm", Ok("not tried; --test-alert trips the alarm that pages".into())));
     }
     checks
 }

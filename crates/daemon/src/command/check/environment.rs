@@ -28,11 +28,13 @@ pub fn adopt(args: &GlobalArgs, daemon: Option<u32>) -> Result<String> {
         return Ok(whose);
     }
     let found = match daemon {
-        Some(pid) => of_process(pid).map(|it| (it, format!("that of the running daemon (pid {pid})"))),
-        None => of_service(args).map(|it| (it, format!("that of the service, from {FILE}"))),
+        Some(pid) => {
+            of_process(pid).map(|it| (it, format!("the same as that of the running daemon (pid {pid})")))
+        }
+        None => of_service(args).map(|it| (it, format!("the same as that of the service, from {FILE}"))),
     };
     let Some((mut wanted, whose)) = found else {
-        return Ok("this shell's; the daemon's may differ".into());
+        return Ok("this shell's variables were used; the daemon's may differ".into());
     };
     let own =
         std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));

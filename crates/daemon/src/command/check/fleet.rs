@@ -21,7 +21,8 @@ pub fn fits(settings: &Settings, tick: &Tick, report: &Report) -> Verdict {
     else {
         let bursts = match figures.connections_unlimited {
             true => {
-                " once they have mounted; of new connections, this kernel keeps only 64 at a time, or max_connections if that is set"
+                " once they have mounted. This kernel only limits new connections: to 64 at a time, or to \
+                 max_connections if that is set"
             }
             false => " here",
         };
@@ -32,16 +33,16 @@ pub fn fits(settings: &Settings, tick: &Tick, report: &Report) -> Verdict {
     let reachable =
         settings.control.max_connections.0.max(if by_threads { limit_for(most_threads) } else { 0 });
     match () {
-        () if needed <= limit => Ok(format!("{need}, and it is {limit}")),
+        () if needed <= limit => Ok(format!("{need}, and the limit is {limit}")),
         () if settings.control.watch_only => {
-            Err(format!("{need}; it is {limit}, and watch_only forbids a raise"))
+            Err(format!("{need}; the limit is {limit}, and watch_only forbids a raise"))
         }
         () if needed <= reachable => {
-            Ok(format!("{need}; it is {limit}, and headwatch will raise it as they start"))
+            Ok(format!("{need}; the limit is {limit}, and headwatch will raise it as they start"))
         }
-        () => {
-            Err(format!("{need}, and the ceilings allow {reachable}: raise max_connections under [control]"))
-        }
+        () => Err(format!(
+            "{need}, but the config allows only {reachable}: raise max_connections under [control]"
+        )),
     }
 }
 
@@ -55,7 +56,7 @@ pub fn fits_nfsv4_cap(tick: &Tick) -> Option<Verdict> {
     applies.then(|| match nodes <= cap {
         true => Ok(format!("all {nodes} nodes fit the {cap} clients that the head's memory allows")),
         false => Err(format!(
-            "Slurm can start {nodes} nodes, but this kernel may admit only {cap} NFSv4 clients, 1,024 for each whole GiB: give the head {} GiB",
+            "Slurm can start {nodes} nodes, but this kernel may admit only {cap} NFSv4 clients, 1,024 for each whole GiB of memory: give the head {} GiB",
             nodes.div_ceil(1024) + 1
         )),
     })

@@ -33,7 +33,7 @@ pub fn run(args: &GlobalArgs, send_test_alert: bool) -> Result<Exit> {
         status::has_enough(samples, tick) && (tick.slurm != Reading::Pending || samples > patience)
     };
     let search = absence::Search::start(&args.root(), &settings);
-    let (tick, mut report) = status::glance(args, &settings, enough);
+    let (tick, mut report) = status::sample_without_daemon(args, &settings, enough);
     let unchecked = match daemon {
         Ok(Some(status)) => {
             // The daemon has watched for longer, and knows what a brief sample cannot.
@@ -53,7 +53,7 @@ pub fn run(args: &GlobalArgs, send_test_alert: bool) -> Result<Exit> {
     let mut checks = vec![
         ("Config", Ok(format!("{origin}, for cluster {}", settings.cluster.0))),
         ("Environment", Ok(environment)),
-        ("Rights", rights(args, &settings, &report)),
+        ("Permissions", rights(args, &settings, &report)),
         ("State", state(&settings)),
         ("Fleet", fleet::fits(&settings, &tick, &report)),
     ];
@@ -76,7 +76,7 @@ pub fn run(args: &GlobalArgs, send_test_alert: bool) -> Result<Exit> {
         "{}\n{}{}{}{}",
         if exit == Exit::Fine { "Ready." } else { "Something needs attention." },
         rows.collect::<String>(),
-        row("Sources", view::status::health(&report.sources)),
+        row("Inputs", view::health::lines(&report.sources)),
         row("Not checked", unchecked),
         findings::render(&report.findings)
     ))?;
@@ -86,7 +86,9 @@ pub fn run(args: &GlobalArgs, send_test_alert: bool) -> Result<Exit> {
 fn rights(args: &GlobalArgs, settings: &Settings, report: &Report) -> Verdict {
     let file = args.root().join("/proc/fs/nfsd/pool_threads");
     match report.figures.threads {
-        _ if settings.control.watch_only => Ok("watch_only is set, so none are needed".into()),
+        _ if settings.control.watch_only => {
+            Ok("watch_only is set, so headwatch needs none to change nfsd".into())
+        }
         None | Some(0) => Ok("nfsd is not running, so there is nothing to write to".into()),
         Some(_) => (access(&file, AccessFlags::W_OK).map(|()| "the thread count can be raised".into()))
             .map_err(|error| format!("{} cannot be written ({error}): run as root", file.display())),
