@@ -350,7 +350,10 @@ limit=300
 [[ ! " $* " =~ \ --timeout[\ =]([1-9][0-9]*)\  ]] || limit=${BASH_REMATCH[1]}
 HEADWATCH_INSTALL_CHILD=1 timeout --kill-after 60 "$limit" bash "$0" "$@" </dev/null 2>&1
 status=$?
-[ $status -lt 124 ] || say "PROBLEM: gave up after $limit s"
+case $status in
+    124 | 137) say "PROBLEM: gave up after $limit s" ;;
+    12[5-9] | 1[3-9]? | 2??) say "PROBLEM: the installer ended with status $status" ;;
+esac
 if [ $status != 0 ]; then
     [[ " $* " != *" --strict "* ]] || exit 1
     say "exiting 0 all the same; --strict would make this an error"

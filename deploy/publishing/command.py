@@ -70,12 +70,14 @@ def remove(given: Namespace) -> None:
     if given.existing:
         if config.installers():
             say(
-                "OnNodeConfigured stays, since no update may change it; it never runs again"
+                "OnNodeConfigured stays, with its S3Access, since no update may change it; it never runs again"
             )
         say("now run pcluster update-cluster with the new config")
         if separate:
+            named = given.region or config.data.get("Region")
+            region = f" --region {named}" if named else ""
             say(
-                f"then run aws cloudformation delete-stack --stack-name {stack_name(separate)}"
+                f"then run aws cloudformation delete-stack --stack-name {stack_name(separate)}{region}"
             )
         say("last, run sudo headwatch-install --uninstall on the head")
 

@@ -185,6 +185,7 @@ class Publication:
             is_made = self.was_separate and self.earlier_name == given.cluster
             verb = "update" if is_made else "create"
             say(
-                f"{verb} the alarms' stack with this, and delete it when you delete the cluster:\n"
+                f"{verb} the stack that holds the alarms and the topic; no alert is sent without it. "
+                "Delete it when you delete the cluster:\n"
                 f"  aws cloudformation {verb}-stack --region {self.aws.region} --stack-name {name} --template-url {self.url}"
             )

@@ -356,7 +356,10 @@ fn a_test_alert_takes_every_configured_path_and_no_other() {
     let machine = Machine::server();
     assert_eq!(machine.headwatch("").outcome(&["check", "--test-alert"]).0, 2);
     let unreachable = ALL_ON.replace("[cloudwatch]\nenabled = true", "sender = 'alarms'");
-    assert_says(machine.headwatch(&unreachable).outcome(&["check"]).1, &["PROBLEM: only alarms may page"]);
+    assert_says(
+        machine.headwatch(&unreachable).outcome(&["check"]).1,
+        &["PROBLEM: only CloudWatch alarms can page"],
+    );
 }
 
 #[test]

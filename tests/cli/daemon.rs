@@ -13,7 +13,10 @@ fn a_laptop_has_no_findings_and_nfsd_is_picked_up_when_it_starts() {
     let machine = Machine::laptop();
     let mut daemon = machine.headwatch("[findings]\nblind_after = '0s'");
     assert_says(daemon.outcome(&["check"]).1, &["every AWS feature is off", "no NFS server"]);
-    assert_eq!(daemon.outcome(&["pause"]), (2, "headwatch: no daemon is running\n".into()));
+    assert_eq!(
+        daemon.outcome(&["pause"]),
+        (2, "headwatch: no daemon is running; `systemctl start headwatch` starts it\n".into())
+    );
     daemon.start(&["--dry-run"]);
     daemon.wait_samples(2);
     let status: Value = serde_json::from_str(&daemon.run(&["status", "--json"])).unwrap();

@@ -90,6 +90,24 @@ fn an_upgrade_gets_its_past_from_the_recordings_and_keeps_it_when_they_are_gone(
 }
 
 #[test]
+fn recordings_from_another_head_have_a_history_too_and_explain_says_so() {
+    let machine = Machine::laptop();
+    let (headwatch, folder) = (machine.headwatch(""), fixture("released/7e31f2e/throttled-disk"));
+    let [folder, recordings, empty] =
+        [folder.clone(), folder.join("recordings"), machine.path("dev")].map(|it| it.display().to_string());
+    assert_eq!(kinds(&history(&headwatch, &[&folder]).unwrap()), ["nfsd-storage-bound"]);
+    for (command, path, words) in [
+        ("explain", recordings, "Give its folder to `headwatch history`"),
+        ("history", empty.clone(), "no recording in"),
+        ("history", empty + "/kmsg", "not a headwatch recording"),
+    ] {
+        let (code, said) = headwatch.outcome(&[command, &path]);
+        assert_says(said, &[words]);
+        assert_eq!(code, 2);
+    }
+}
+
+#[test]
 fn a_history_that_hangs_holds_up_no_raise_and_is_not_overwritten() {
     let machine = Machine::server();
     let mut daemon = machine.headwatch("");

@@ -84,7 +84,7 @@ fn of_the_journal_only_what_the_system_wrote_counts_and_syslog_stands_in_for_it(
         "var/log/messages",
         "May  4 12:00:00 head clustermgtd[7]: WARNING: Setting cluster into protected mode due to failures",
     );
-    assert_says(daemon.wait_for_finding("fleet-protected", "warning", 30), &["wakes nobody"]);
+    assert_says(daemon.wait_for_finding("fleet-protected", "warning", 30), &["sends no alert for it"]);
 }
 
 #[test]

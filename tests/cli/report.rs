@@ -45,7 +45,7 @@ fn a_throttled_disk_leads_with_the_disk_and_nothing_advises_keeping_the_failed_t
 #[test]
 fn a_storm_that_outlasted_a_restart_is_one_incident_and_the_advice_of_the_dry_run_is_spent() {
     let page = report("", &[STORM]);
-    assert_says(section(&page, "<h1>"), &["limit of 380", "550 clients", "44 s", "That helped"]);
+    assert_says(section(&page, "<h1>"), &["limit of 380", "550 clients", "44 s", "Dry run", "That helped"]);
     let advice = section(&page, "The lasting fix");
     assert!(advice.contains("headwatch persist") && !advice.contains("dry-run"), "{advice}");
     assert!(!page.contains("All incidents"));
@@ -57,7 +57,7 @@ fn a_storm_that_outlasted_a_restart_is_one_incident_and_the_advice_of_the_dry_ru
 #[test]
 fn each_of_three_incidents_is_told_apart_with_plots_of_its_own() {
     let page = report("--since 2026-12-25", &[STORM, "released/7e31f2e/frozen-disk", SLOW]);
-    assert_says(section(&page, "class=\"verdict"), &["critical", "the gravest of 3 incidents"]);
+    assert_says(section(&page, "class=\"verdict"), &["critical", "the most severe of 3 incidents"]);
     for (number, words) in [(1, "limit of 380"), (2, "nfsd is stalled"), (3, "99th percentile</span>")] {
         assert_says(section(&page, &format!("<h2>Incident {number}:")), &[words, "Began", "Lasted", "<svg"]);
     }
@@ -96,7 +96,7 @@ fn this_machines_report_names_the_instance_and_does_not_ask_again_for_what_is_pe
         &["<div>c6i.2xlarge</div>", "Rocky &lt;b&gt;", "3.11.1", "Nobody, since", "headwatch persist"],
     );
     daemon.run(&["persist"]);
-    assert_says(section(&page(), "The lasting fix"), &["no advice that still stands"]);
+    assert_says(section(&page(), "The lasting fix"), &["None of headwatch's advice still applies"]);
 }
 
 #[test]

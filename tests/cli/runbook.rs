@@ -36,6 +36,7 @@ fn the_packaged_runbook_has_a_whole_entry_for_every_kind_and_every_message() {
     for described in MANUAL.lines().filter_map(|line| line.strip_prefix("### ")) {
         assert_says(entry(described), &["**Do:**"]);
     }
+    assert_says(entry("rpc-connection-limit"), &["For example: `kernel: lockd: too many open connections"]);
     assert!(!runbook.contains("{host") && !runbook.contains("{subject") && !runbook.contains(".md#"));
 }
 

@@ -66,7 +66,7 @@ fn it_says_what_it_did_and_refuses_what_would_silence_nothing() {
     let mut daemon = machine.headwatch(&posting_to(&hook.url()));
     assert_eq!(
         daemon.outcome(&["silence", KIND, "--for", "1h"]),
-        (2, "headwatch: no daemon is running\n".into())
+        (2, "headwatch: no daemon is running; `systemctl start headwatch` starts it\n".into())
     );
     daemon.start(&[]);
     for (words, reason) in [

@@ -80,7 +80,7 @@ fn a_webhook_that_hangs_or_answers_429_or_500_loses_nothing_and_keeps_its_secret
     let [alert, recovery] = &hook.expect(KIND, &["alert", "recovered"])[..] else { unreachable!() };
     assert_says(
         &alert["text"],
-        &["*c: CRITICAL cpu-lockup*", "Proof: ", "Do: ", "`headwatch runbook cpu-lockup`"],
+        &["*c: CRITICAL cpu-lockup*", "Evidence: ", "Do: ", "`headwatch runbook cpu-lockup`"],
     );
     assert_says(&alert["findings"][0], &[r#""kind":"cpu-lockup""#, r#""severity":"critical""#]);
     assert_says(&recovery["text"], &["*c: recovered from cpu-lockup*"]);
@@ -116,7 +116,7 @@ fn neither_path_holds_up_the_other_and_no_log_line_mentions_anyone_or_makes_a_li
 #[test]
 fn an_alert_that_a_firewall_refuses_goes_briefly_and_holds_up_no_other() {
     let (machine, hook) = (Machine::server(), FakeWebhook::start());
-    hook.fail(Fault::Dislikes("Proof"));
+    hook.fail(Fault::Dislikes("Evidence"));
     let daemon = machine.headwatch(&(posting_to(&hook.url()) + BRIEFLY)).started(&[]);
     lock_up(&machine, &daemon);
     assert_says(

@@ -3,7 +3,6 @@
 mod cli;
 mod command;
 mod config;
-mod incident;
 mod memory;
 mod past;
 mod prometheus;
@@ -12,6 +11,7 @@ mod run;
 mod runtime_dir;
 mod source;
 mod stored;
+mod timeline;
 mod view;
 mod when;
 

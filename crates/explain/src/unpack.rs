@@ -179,10 +179,12 @@ impl Unpacker<'_> {
 
     fn count_entry(&self) -> io::Result<()> {
         self.meter.entries.update(|entries| entries + 1);
-        let has_room = self.meter.entries.get() <= MOST_ENTRIES && self.explainer.inputs.len() < MOST_FILES;
-        has_room.then_some(()).ok_or_else(|| {
-            io::Error::other(format!("it holds more than {MOST_FILES} files, so the rest were not read"))
-        })
+        let limit = match () {
+            () if self.meter.entries.get() > MOST_ENTRIES => MOST_ENTRIES,
+            () if self.explainer.inputs.len() >= MOST_FILES => MOST_FILES,
+            () => return Ok(()),
+        };
+        Err(io::Error::other(format!("it holds more than {limit} files, so the rest were not read")))
     }
 
     fn tar(&mut self, name: &str, source: &mut dyn Read, layer: u32) -> io::Result<()> {

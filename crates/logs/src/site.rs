@@ -23,7 +23,7 @@ fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths: Vec<PathBuf> = wanted.take(MOST_FILES + 1).map(|entry| entry.path()).collect();
     paths.sort();
     if paths.len() > MOST_FILES {
-        Err(io::Error::other(format!("more than {MOST_FILES} files")))
+        Err(io::Error::other(format!("it holds more than {MOST_FILES} files, so none was read")))
     } else {
         Ok(paths)
     }
@@ -36,7 +36,7 @@ fn read(path: &Path) -> io::Result<File> {
     }
     let mut text = String::new();
     if fs::File::open(path)?.take(LARGEST + 1).read_to_string(&mut text)? as u64 > LARGEST {
-        return Err(io::Error::other("larger than 1 MiB"));
+        return Err(io::Error::other("it is larger than 1 MiB; split it into several files"));
     }
     Ok(File { name: path.display().to_string(), text })
 }

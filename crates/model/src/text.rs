@@ -4,6 +4,9 @@ use std::time::Duration;
 
 /// Escapes whatever could move a terminal's cursor, start a new log line or reorder text.
 pub fn printable(text: &str) -> String {
+    if text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~')) {
+        return text.into();
+    }
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
@@ -17,6 +20,9 @@ pub fn printable(text: &str) -> String {
 
 /// At most `limit` characters of `text`, with a mark where it was cut.
 pub fn clipped(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.into();
+    }
     match text.char_indices().nth(limit.saturating_sub(3)) {
         Some((end, _)) if text[end..].chars().nth(3).is_some() => format!("{}...", &text[..end]),
         _ => text.to_owned(),
@@ -48,7 +54,7 @@ pub fn percent(share: f64) -> String {
 
 pub fn bytes(amount: f64) -> String {
     let units = ["B", "KiB", "MiB", "GiB", "TiB"];
-    let power = ((amount.max(1.0).log2() / 10.0) as usize).min(units.len() - 1);
+    let power = ((amount as u64).max(1).ilog2() as usize / 10).min(units.len() - 1);
     let scaled = amount / 1024f64.powi(power as i32);
     let decimals = usize::from(power > 0 && scaled < 10.0);
     format!("{scaled:.decimals$} {}", units[power])

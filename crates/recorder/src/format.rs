@@ -6,15 +6,25 @@ use headwatch_model::report::Event;
 use headwatch_model::state::ControllerState;
 use headwatch_model::{Settings, Tick};
 use jiff::Timestamp;
-use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-use crate::members::Members;
 use crate::patch::Name;
+use crate::update::Updates;
 
 /// `migrate` turns the ticks of version 1 into those of version 2.
 pub(crate) const VERSION: u32 = 2;
 pub(crate) const SUFFIX: &str = ".jsonl.gz";
+
+/// Runs `$body` for each reading. One that is missing here is only slower.
+macro_rules! each_reading {
+    ($body:ident) => {
+        each_reading!($body: nfsd limits pools threads sockets v4_clients latency kernel_log logs system storage
+            exports filesystems ena ebs slurm parallelcluster)
+    };
+    ($body:ident: $($name:ident)*) => { $($body!($name);)* };
+}
+pub(crate) use each_reading;
 
 /// A segment's first line. With it, the segment needs no other.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,8 +56,8 @@ pub(crate) struct Line<Patch> {
     pub action: Option<Change>,
 }
 
-/// Reads a line, and applies its patch on the way. `tick` then says whether the members' tick has followed.
-pub(crate) struct NextLine<'a>(pub &'a mut Members);
+/// Reads a line, and applies its patch on the way. `tick` then says whether the updates have followed.
+pub(crate) struct NextLine<'a>(pub &'a mut Updates);
 
 impl<'de> Visitor<'de> for NextLine<'_> {
     type Value = Line<bool>;
@@ -60,7 +70,8 @@ impl<'de> Visitor<'de> for NextLine<'_> {
         let mut line = Line::default();
         while let Some(Name(name)) = object.next_key()? {
             match &*name {
-                "tick" => line.tick = Some(object.next_value_seed(&mut *self.0)? && line.tick != Some(false)),
+                "tick" if line.tick.is_some() => return Err(Error::duplicate_field("tick")),
+                "tick" => line.tick = Some(object.next_value_seed(&mut *self.0)?),
                 "settings" => line.settings = object.next_value()?,
                 "events" => line.events = object.next_value()?,
                 "action" => line.action = object.next_value()?,

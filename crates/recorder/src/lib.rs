@@ -1,12 +1,13 @@
 //! The flight recorder: every input of the engine and what it made of them, in compressed
 //! segments under a size cap. docs/recordings.md describes the format.
 
+mod differ;
 mod format;
-mod members;
 mod migrate;
 mod patch;
 mod reader;
 mod replay;
+mod update;
 mod writer;
 
 pub use format::{Frame, Header};

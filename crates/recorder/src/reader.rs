@@ -7,20 +7,20 @@ use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 
 use flate2::read::MultiGzDecoder;
-use headwatch_model::{Settings, Tick};
+use headwatch_model::Tick;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::format::{Frame, Header, Line, NextLine, SUFFIX, VERSION};
-use crate::members::Members;
 use crate::migrate;
+use crate::update::{Rest, Update, Updates};
 
 const LONGEST_LINE: u64 = 8 << 20;
 /// How loosely the size of the tick is known.
 const MEASURE_EVERY: u64 = 64 << 10;
-/// About how much JSON the frames of one batch stand for.
-const BATCH_BYTES: u64 = 2 << 20;
+/// A batch ends once its ticks, as JSON, could be this large together.
+const BATCH_BYTES: u64 = 4 << 20;
 /// Far more than the writer puts in a segment.
 const MOST_TICKS: u64 = 100_000;
 
@@ -43,13 +43,12 @@ pub struct Segment {
     /// Why reading ended early. A segment that is merely unfinished is not damaged.
     pub damage: Option<String>,
     lines: BufReader<MultiGzDecoder<File>>,
-    sample: u64,
+    ticks: u64,
     line: String,
-    members: Members,
+    updates: Updates,
     /// The bytes of the tick's JSON when it was last measured, and those of the patches since.
     measured: u64,
     unmeasured: u64,
-    settings: Option<Arc<Settings>>,
 }
 
 impl Segment {
@@ -65,16 +64,15 @@ impl Segment {
             Some(_) => serde_json::from_value(first)?,
         };
         Ok(Self {
-            sample: header.sample,
+            ticks: 0,
             header,
             stopped: false,
             damage: None,
             lines,
             line,
-            members: Members::default(),
+            updates: Updates::default(),
             measured: 0,
             unmeasured: 0,
-            settings: None,
         })
     }
 
@@ -88,76 +86,87 @@ impl Segment {
         lines.take(MOST_TICKS as usize).any(|line| line.events.is_some())
     }
 
-    /// Hands over every frame, while another thread reads the next ones.
-    pub(crate) fn read_ahead(&mut self, mut each: impl FnMut(&mut Frame)) {
-        let ((read, batches), (used, spent)) = (sync_channel(1), sync_channel(3));
+    /// Shows every frame to `each`, while another thread reads the next ones.
+    pub(crate) fn play(&mut self, mut each: impl FnMut(&Frame)) {
+        let (tick, settings, events, action) = Default::default();
+        let mut frame = Frame { sample: self.header.sample, tick, settings, events, action };
+        let (read, batches) = sync_channel(2);
         std::thread::scope(|scope| {
             scope.spawn(move || {
                 let mut has_more = true;
                 while has_more {
-                    // Memory is freed much sooner by the thread that took it.
-                    let mut batch: Vec<Frame> = spent.try_recv().unwrap_or_default();
-                    batch.clear();
-                    let mut bytes = 0;
-                    while has_more && bytes < BATCH_BYTES {
-                        has_more = self.next().map(|frame| batch.push(frame)).is_some();
-                        bytes += self.measured + self.unmeasured;
-                    }
-                    has_more &= read.send(batch).is_ok();
+                    has_more = self.read_batch() & read.send(std::mem::take(&mut self.updates.list)).is_ok();
                 }
             });
-            for mut batch in batches {
-                batch.iter_mut().for_each(&mut each);
-                let _ = used.try_send(batch);
+            for update in batches.into_iter().flatten() {
+                let Some(Rest { settings, events, action }) = update.apply(&mut frame.tick) else { continue };
+                (frame.events, frame.action) = (events, action);
+                settings.into_iter().for_each(|settings| frame.settings = settings);
+                each(&frame);
+                frame.sample += 1;
             }
         });
     }
 
-    fn read_frame(&mut self) -> io::Result<Option<Frame>> {
-        let Some(line) = read_line(&mut self.lines, &mut self.line)? else { return Ok(None) };
+    /// Whether there is more to read.
+    fn read_batch(&mut self) -> bool {
+        let mut bytes = 0;
+        while bytes < BATCH_BYTES {
+            match self.read_frame() {
+                Ok(true) => bytes += self.measured + self.unmeasured + self.line.len() as u64,
+                Ok(false) => return false,
+                Err(error) => {
+                    self.damage = (error.kind() != ErrorKind::UnexpectedEof).then(|| error.to_string());
+                    return false;
+                }
+            }
+        }
+        true
+    }
+
+    /// False at the end.
+    fn read_frame(&mut self) -> io::Result<bool> {
+        let Some(line) = read_line(&mut self.lines, &mut self.line)? else { return Ok(false) };
         let mut line = serde_json::Deserializer::from_str(line);
-        let Line { tick, settings, events, action } = line.deserialize_map(NextLine(&mut self.members))?;
+        let Line { tick, settings, events, action } = line.deserialize_map(NextLine(&mut self.updates))?;
         line.end()?;
         let Some(has_followed) = tick else {
             self.stopped = true;
             // Reaching the end checks the checksum.
-            return self.lines.fill_buf().map(|_| None);
+            return self.lines.fill_buf().map(|_| false);
         };
-        let broken = || io::Error::other("a line does not follow from the one before");
-        if self.sample - self.header.sample >= MOST_TICKS {
-            return Err(broken());
+        let lacks_settings = self.ticks == 0 && settings.is_none();
+        self.ticks += 1;
+        if lacks_settings || self.ticks > MOST_TICKS || self.header.sample.checked_add(self.ticks).is_none() {
+            return Err(io::Error::other("a line does not follow from the one before"));
         }
-        // Patches add up, but any tick must fit a segment's first line.
-        self.unmeasured += self.line.len() as u64;
-        if self.unmeasured > self.measured + MEASURE_EVERY {
-            (self.measured, self.unmeasured) = (serde_json::to_vec(&self.members.json)?.len() as u64, 0);
-            if self.measured > LONGEST_LINE {
-                return Err(io::Error::other("a tick passes 8 MiB"));
-            }
-        }
-        self.settings = settings.map(Arc::new).or(self.settings.take());
-        let settings = self.settings.clone().ok_or_else(broken)?;
-        let Members { tick, json } = &mut self.members;
-        let has_complaints = tick.kernel_log.value().is_some_and(|log| !log.events.is_empty());
+        self.measure()?;
+        let json = &self.updates.json;
+        let has_complaints = || json["kernel_log"]["value"]["value"]["events"].get(0).is_some();
         match self.header.headwatch_recording {
-            1 if has_complaints || !has_followed => *tick = migrate::from_version_1(json)?,
-            _ if !has_followed => *tick = Tick::deserialize(&*json)?,
+            1 if !has_followed || has_complaints() => {
+                self.updates.replace_tick(migrate::from_version_1(json)?)
+            }
+            _ if !has_followed => self.updates.replace_tick(Tick::deserialize(json)?),
             _ => {}
         }
-        let frame = Frame { sample: self.sample, tick: tick.clone(), settings, events, action };
-        self.sample = self.sample.checked_add(1).ok_or_else(broken)?;
-        Ok(Some(frame))
+        let has_more = settings.is_some() || !events.is_empty() || action.is_some();
+        let rest = has_more.then(|| Box::new(Rest { settings: settings.map(Arc::new), events, action }));
+        self.updates.list.push(Update::End(rest));
+        Ok(true)
     }
-}
 
-impl Iterator for Segment {
-    type Item = Frame;
-
-    fn next(&mut self) -> Option<Frame> {
-        self.read_frame().unwrap_or_else(|error| {
-            self.damage = (error.kind() != ErrorKind::UnexpectedEof).then(|| error.to_string());
-            None
-        })
+    /// Patches add up, but any tick must fit a segment's first line.
+    fn measure(&mut self) -> io::Result<()> {
+        self.unmeasured += self.line.len() as u64;
+        if self.unmeasured > self.measured + MEASURE_EVERY {
+            (self.measured, self.unmeasured) = (serde_json::to_vec(&self.updates.json)?.len() as u64, 0);
+        }
+        if self.measured > LONGEST_LINE {
+            Err(io::Error::other("a sample is larger than 8 MiB"))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -165,7 +174,7 @@ fn read_line<'a>(lines: &mut impl BufRead, line: &'a mut String) -> io::Result<O
     line.clear();
     match lines.take(LONGEST_LINE).read_line(line)? as u64 {
         0 => Ok(None),
-        LONGEST_LINE => Err(io::Error::other("a line passes 8 MiB")),
+        LONGEST_LINE => Err(io::Error::other("a line is longer than 8 MiB")),
         _ => Ok(Some(line)),
     }
 }

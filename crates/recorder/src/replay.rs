@@ -1,5 +1,6 @@
 //! Runs the engine again over recorded ticks.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use headwatch_engine::{Engine, Purpose};
@@ -73,13 +74,15 @@ impl Replay {
             self.engine = None;
         }
         let mut next = header.sample;
-        segment.read_ahead(|frame| {
+        segment.play(|frame| {
+            let mut frame = Cow::Borrowed(frame);
             let engine =
                 self.engine.get_or_insert_with(|| Engine::new(Purpose::Watch, header.memory.clone()));
             let what_if = self.what_if.as_ref().filter(|other| !same_thresholds(other, &frame.settings));
             if what_if.is_some() {
                 // The server never saw a write that only the replay wants.
                 self.hypothetical = true;
+                let frame = frame.to_mut();
                 frame.tick.dry_run |= frame.action.is_none();
                 let unmade = |outcome: Outcome| Outcome {
                     result: Written::Skipped("the live run made another change".into()),
@@ -106,7 +109,7 @@ impl Replay {
             }
             (self.ticks, self.differences) = (self.ticks + 1, self.differences + u64::from(!same));
             (next, self.end) = (frame.sample + 1, Some((frame.tick.wall, false)));
-            each(Step { header: &header, frame, report: &report });
+            each(Step { header: &header, frame: &frame, report: &report });
         });
         self.end = self.end.map(|(time, _)| (time, segment.stopped));
         self.previous = Some((header, next));

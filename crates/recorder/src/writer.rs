@@ -12,8 +12,8 @@ use headwatch_model::state::ControllerState;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::differ::Differ;
 use crate::format::{Frame, Header, Line, SUFFIX, VERSION};
-use crate::members::Members;
 use crate::reader;
 
 /// A power cut loses at most this many ticks, and those of a sync in progress.
@@ -36,7 +36,7 @@ struct Open {
     file: GzEncoder<File>,
     first_sample: u64,
     next_sample: u64,
-    members: Members,
+    differ: Differ,
     settings: Option<Arc<Settings>>,
 }
 
@@ -62,7 +62,7 @@ impl Writer {
             .replace(frame.settings.clone())
             .is_none_or(|old| !Arc::ptr_eq(&old, &frame.settings));
         let line = Line {
-            tick: Some(open.members.advance(frame.tick)?),
+            tick: Some(open.differ.advance(frame.tick)?),
             settings: changed.then(|| without_secrets(&frame.settings)),
             events: frame.events,
             action: frame.action,
@@ -115,7 +115,7 @@ impl Writer {
             file,
             first_sample: frame.sample,
             next_sample: frame.sample,
-            members: Members::default(),
+            differ: Differ::default(),
             settings: None,
         };
         open.write(&Header {

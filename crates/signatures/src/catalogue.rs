@@ -1,6 +1,6 @@
 //! The signatures in force, in the order in which they are tried.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
@@ -82,7 +82,10 @@ impl Catalogue {
     fn with(&self, file: &File) -> Result<Self, String> {
         let entries = parse(&file.name, &file.text)?;
         if entries.len() + self.signatures.len() > MOST_SIGNATURES {
-            return Err(format!("{}: more than {MOST_SIGNATURES} signatures in all", file.name));
+            return Err(format!(
+                "{}: with it, there would be more than {MOST_SIGNATURES} signatures in all",
+                file.name
+            ));
         }
         let new: Vec<Signature> = entries.iter().map(|(signature, _)| signature.clone()).collect();
         let mut kept = self.signatures.clone();
@@ -94,6 +97,16 @@ impl Catalogue {
             kept.into_iter().partition(|old| BUILT_IN.iter().all(|(name, _)| **name != *old.file));
         let larger = Self::new([new, site].concat(), built_in);
         check::all(&larger, &entries).into_iter().next().map_or(Ok(larger), Err)
+    }
+
+    /// A line that each built-in signature matches, by its id. The daemon has no use for them, so they
+    /// are read again.
+    pub fn built_in_examples() -> HashMap<String, String> {
+        let entries = built_in_files().filter_map(|(name, text)| parse(name, &text).ok()).flatten();
+        let shortest = |samples: Samples| samples.matches.into_iter().min_by_key(String::len);
+        entries
+            .filter_map(|(signature, samples)| Some((signature.meaning.id.clone(), shortest(samples)?)))
+            .collect()
     }
 
     /// Whatever is wrong with the built-in files.

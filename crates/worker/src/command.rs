@@ -150,8 +150,8 @@ fn read_lines(output: &UnixStream, deadline: Instant, mut each: impl FnMut(&str)
         total += length;
         match length {
             0 => return Ok(()),
-            LONGEST_LINE => return Err(io::Error::other("a line of output passes 1 MiB")),
-            _ if total > MOST_OUTPUT => return Err(io::Error::other("its output passes 128 MiB")),
+            LONGEST_LINE => return Err(io::Error::other("a line of its output is longer than 1 MiB")),
+            _ if total > MOST_OUTPUT => return Err(io::Error::other("its output is larger than 128 MiB")),
             _ => each(
                 str::from_utf8(&line)
                     .map_or_else(|_| String::from_utf8_lossy(&line), Cow::from)

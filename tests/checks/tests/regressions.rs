@@ -104,5 +104,5 @@ fn patches_cannot_grow_a_tick_without_end() {
     let first = r#"{"tick":[{"0":0,"1":0,"2":0,"3":0}],"settings":{}}"#;
     let patches = lines(4, |key| format!(r#"{{"tick":{{"{key}":["{}"]}}}}"#, "x".repeat(5 << 20)));
     let replay = recording::replay(format!("{header}\n{first}\n{patches}").as_bytes(), None);
-    assert!(replay.notes[0].1.ends_with("a tick passes 8 MiB"), "{:?}", replay.notes);
+    assert!(replay.notes[0].1.ends_with("a sample is larger than 8 MiB"), "{:?}", replay.notes);
 }

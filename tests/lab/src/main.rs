@@ -26,6 +26,8 @@ enum Command {
     Samples,
     /// Print the benchmarks
     Bench { names: Vec<String> },
+    /// Make the guests' images ahead of the tests
+    Prepare,
     #[command(hide = true)]
     Guest,
     #[command(hide = true)]
@@ -44,6 +46,10 @@ fn main() -> ExitCode {
             host::run(&[When::Samples], &[]).then(scenarios::samples::copy_into_the_docs).is_some()
         }
         Command::Bench { names } => host::run(&[When::Bench], &names),
+        Command::Prepare => {
+            host::prepare();
+            true
+        }
         Command::Guest => guest::run(),
         Command::Soak => {
             scenarios::soak::run();

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use headwatch_explain::{Explainer, Explanation, Input, MOST_FILES, is_worth_reading};
 use headwatch_model::text::{self, printable};
+use headwatch_recorder::Segment;
 use walkdir::WalkDir;
 
 use crate::cli::GlobalArgs;
@@ -46,6 +47,15 @@ pub fn run(args: &GlobalArgs, json: bool, paths: &[PathBuf]) -> Result<Exit> {
     }
     let explanation = explainer.finish(&settings);
     if !explanation.recognised_anything() {
+        // A pipe cannot be read a second time.
+        let is_recording = |name: &str| Path::new(name).is_file() && Segment::open(name.as_ref()).is_ok();
+        if let Some(input) = explanation.inputs.iter().find(|input| is_recording(&input.name)) {
+            bail!(
+                "{} is one of headwatch's own recordings. Give its folder to `headwatch history`, `headwatch replay` or \
+                 `headwatch report` instead",
+                input.name
+            );
+        }
         bail!(
             "no format was recognised.\n  {}\n{WHAT_IT_NEEDS}",
             describe_all(&explanation.inputs).join("\n  ")
@@ -62,11 +72,9 @@ pub fn run(args: &GlobalArgs, json: bool, paths: &[PathBuf]) -> Result<Exit> {
 fn read_folder(explainer: &mut Explainer, folder: &Path) -> Result<()> {
     let mut files = 0;
     for (index, entry) in WalkDir::new(folder).sort_by_file_name().into_iter().enumerate() {
-        ensure!(
-            index < MOST_ENTRIES && files < MOST_FILES,
-            "{}: more than {MOST_FILES} files; name a smaller folder",
-            folder.display()
-        );
+        for (count, limit) in [(index, MOST_ENTRIES), (files, MOST_FILES)] {
+            ensure!(count < limit, "{}: more than {limit} files; name a smaller folder", folder.display());
+        }
         let entry = match entry {
             Ok(entry) => entry,
             Err(error) => {
@@ -161,5 +169,13 @@ fn describe(input: &Input) -> String {
         );
     let parts: Vec<String> =
         formats.into_iter().chain(unrecognised).chain(input.problems.iter().cloned()).collect();
-    format!("{}: {}", input.name, if parts.is_empty() { "empty".into() } else { parts.join("; ") })
+    format!(
+        "{}: {}",
+        input.name,
+        if parts.is_empty() {
+            if input.lines == 0 { "empty" } else { "nothing but blank lines and commands" }.into()
+        } else {
+            parts.join("; ")
+        }
+    )
 }

@@ -6,7 +6,7 @@ use headwatch_recorder::Replay;
 use serde_json::json;
 
 use crate::cli::GlobalArgs;
-use crate::incident::{Timeline, ensure_played, find_recordings};
+use crate::timeline::{Timeline, ensure_played, find_recordings};
 use crate::view::{self, clock, findings};
 use crate::{Exit, config};
 
@@ -51,9 +51,9 @@ pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
                 "This uses the thresholds of --config. It cannot show how nfsd would have responded to other raises."
                     .into()
             }
-            (false, 0) => "The findings and decisions are those of the live run.".into(),
+            (false, 0) => "The daemon found and decided the same at the time.".into(),
             (false, ticks) => format!(
-                "It differs from the live run in {}. The recording has a gap, or is from another release.",
+                "In {}, the daemon said something else at the time. The recording has a gap, or is from another release.",
                 count(ticks, "sample")
             ),
         };

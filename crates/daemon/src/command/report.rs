@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::Exit;
 use crate::cli::GlobalArgs;
-use crate::incident::{ensure_played, find_recordings};
+use crate::timeline::{ensure_played, find_recordings};
 use crate::view::page::Page;
 use crate::view::{self, clock};
 

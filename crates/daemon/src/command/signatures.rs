@@ -25,9 +25,11 @@ pub fn run(args: &GlobalArgs, json: bool, folder: Option<PathBuf>) -> Result<Exi
             0 => "Each matches its own samples, and none of the lines that it must ignore.".into(),
             files => format!("{} skipped:\n  {}", text::count(files, "file"), problems.join("\n  ")),
         };
+        // A site's own come last, next to the prompt. Only their files are named by a path.
+        let (own, built_in): (Vec<_>, Vec<_>) = all.iter().partition(|it| it.file.contains('/'));
         format!(
             "{}\n{} in force. {verdict}\n",
-            all.iter().map(as_line).collect::<String>(),
+            built_in.into_iter().chain(own).map(as_line).collect::<String>(),
             text::count(all.len(), "signature")
         )
     })?;

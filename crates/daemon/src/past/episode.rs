@@ -5,7 +5,7 @@ use headwatch_model::text::clipped;
 use headwatch_model::{Finding, Kind};
 use serde::{Deserialize, Serialize};
 
-use crate::incident::shows_it_worse;
+use crate::timeline::shows_it_worse;
 
 const MOST_SUBJECTS: usize = 100;
 const LONGEST_TEXT: usize = 600;

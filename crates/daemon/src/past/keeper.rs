@@ -38,11 +38,13 @@ impl Keeper {
             worker::spawn("backfill", move || {
                 // The daemon runs at a high priority, on a head that may be short of CPU.
                 let mut last_rest = Instant::now();
-                let found = store::from_recordings(&recordings, end, || {
-                    if last_rest.elapsed() > WORK_BETWEEN_RESTS {
-                        std::thread::sleep(3 * WORK_BETWEEN_RESTS);
-                        last_rest = Instant::now();
-                    }
+                let found = headwatch_recorder::segments(&recordings).map(|paths| {
+                    store::from_recordings(paths, end, || {
+                        if last_rest.elapsed() > WORK_BETWEEN_RESTS {
+                            std::thread::sleep(3 * WORK_BETWEEN_RESTS);
+                            last_rest = Instant::now();
+                        }
+                    })
                 });
                 let _ = earlier.send(found.unwrap_or_default());
                 memory::give_back_unused();

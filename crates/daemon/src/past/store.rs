@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use headwatch_recorder::{Replay, Segment, segments};
+use headwatch_recorder::{Replay, Segment};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -76,13 +76,9 @@ pub fn recall(args: &GlobalArgs) -> Result<Option<History>> {
 }
 
 /// Replays the segments that began before `end`, and calls `between_ticks` as it goes.
-pub fn from_recordings(
-    directory: &Path,
-    end: Timestamp,
-    mut between_ticks: impl FnMut(),
-) -> io::Result<History> {
+pub fn from_recordings(segments: Vec<PathBuf>, end: Timestamp, mut between_ticks: impl FnMut()) -> History {
     let (mut history, mut replay) = (History::default(), Replay::new(None));
-    for path in segments(directory)? {
+    for path in segments {
         let Some(segment) = Segment::open(&path).ok().filter(|it| it.header.time < end) else { continue };
         // Most hours are quiet, and need no replay.
         if history.open_count() > 0 || segment.has_events() {
@@ -93,5 +89,5 @@ pub fn from_recordings(
         }
         between_ticks();
     }
-    Ok(history)
+    history
 }

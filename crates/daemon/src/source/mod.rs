@@ -103,7 +103,7 @@ impl Sources {
     pub fn start(args: &GlobalArgs, purpose: Purpose) -> Self {
         let (root, slurm_config) = (&args.root(), slurm::SharedConfig::default());
         let [kernel_log, logs] = logs::probes(root, config::site_signatures(args), slurm_config.clone());
-        // A glance must notice a source that hangs by its third sample.
+        // A brief `status` must notice a source that hangs by its third sample.
         let overdue = Duration::from_millis(if purpose == Purpose::Watch { 5000 } else { 1700 });
         let (directory, saving_arrays) = (slurm::SharedDirectory::default(), Progress::default());
         let nfsd_helper = Arc::new(Mutex::new(Helper::new("nfsd", root)));

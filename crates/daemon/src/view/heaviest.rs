@@ -10,6 +10,8 @@ use headwatch_model::tick::{BusyJob, Client, Party};
 
 const MOST_TRACKED: usize = 10_000;
 const MOST_LISTED: usize = 5;
+/// Whoever has less than this share of the first one's total only stood out while little was going on.
+const LEAST_SHARE: f64 = 0.1;
 
 /// Each one's total over the span, and itself at its peak.
 struct Tally<K, T>(HashMap<K, (f64, f64, T)>);
@@ -32,8 +34,9 @@ impl<K: Eq + Hash, T: Clone + ToString> Tally<K, T> {
     }
 
     fn lines(&self) -> Vec<String> {
-        let mut all =
-            Vec::from_iter(self.0.values().map(|(total, _, it)| (Reverse(*total as u64), it.to_string())));
+        let most = self.0.values().map(|(total, ..)| *total).fold(0.0, f64::max);
+        let heavy = self.0.values().filter(|(total, ..)| *total >= most * LEAST_SHARE);
+        let mut all = Vec::from_iter(heavy.map(|(total, _, it)| (Reverse(*total as u64), it.to_string())));
         all.sort();
         all.into_iter().take(MOST_LISTED).map(|(_, text)| text).collect()
     }

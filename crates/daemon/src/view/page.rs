@@ -18,8 +18,8 @@ use super::machine::Machine;
 use super::plot::{Marks, Plots};
 use super::redact::Redactor;
 use super::{advice, clock, day_and_time};
-use crate::incident::Timeline;
 use crate::past::{Detail, History, Incident, Outline, Role};
+use crate::timeline::Timeline;
 
 const MOST_EVENTS: usize = 300;
 const MOST_LISTED: usize = 200;
@@ -124,7 +124,7 @@ impl Page {
                     h2 { "Timeline" }
                     (self.timeline(&notes))
                     @if !on_disks.is_empty() || !by_traffic.is_empty() { h2 { "Clients and jobs" } }
-                    (self.list("These put the most load on the disks. Each is shown at its peak.", &on_disks))
+                    (self.list("These put the most load on the disks, the heaviest first. The figures are from the moment when each was at its peak.", &on_disks))
                     (self.list("These had the most traffic, each shown at its peak. Traffic that the cache answers slows nobody.", &by_traffic))
                     h2 { "The head node" }
                     (self.rows(self.machine.rows()))
@@ -173,7 +173,13 @@ impl Page {
         let did = match (outline.raises.as_slice(), &incident.cause().finding.action) {
             ([], Some(refusal)) => vec![format!("{refusal}.")],
             ([], None) => vec!["It changed nothing.".into()],
-            (raises, _) => raises.iter().map(incident::raise).collect(),
+            (raises, at_worst) => {
+                let held_back = at_worst.iter().filter(|action| action.starts_with("Dry run"));
+                held_back
+                    .map(|action| format!("{action}."))
+                    .chain(raises.iter().map(incident::raise))
+                    .collect()
+            }
         };
         [
             ("Began", vec![clock(outline.since)]),

@@ -226,7 +226,7 @@ impl Axis {
 
 /// To a number whose half is round too.
 fn round_up(peak: f64) -> f64 {
-    let unit = 10f64.powf(peak.max(1.0).log10().floor());
+    let unit = 10u64.pow((peak as u64).max(1).ilog10()) as f64;
     let tops = [1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 10.0].into_iter().map(|times| times * unit);
     tops.into_iter().find(|top| *top >= peak).unwrap_or(peak)
 }

@@ -2,13 +2,16 @@
 //!
 //! The detectors' entries are the manual's own, so the two cannot differ. The rest is made from the catalogue.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
 
 use headwatch_model::Kind;
 use headwatch_model::text::{self, printable};
 use headwatch_signatures::{Catalogue, Signature};
 
 const FINDINGS: &str = include_str!("../../../../docs/findings.md");
+const LONGEST_EXAMPLE: usize = 200;
+static EXAMPLES: LazyLock<HashMap<String, String>> = LazyLock::new(Catalogue::built_in_examples);
 
 pub fn kinds(catalogue: &Catalogue) -> BTreeSet<Kind> {
     let logged = catalogue.signatures().iter().filter_map(|signature| signature.meaning.kind);
@@ -56,10 +59,17 @@ fn message(signature: &Signature) -> String {
         "table" => "A command's output".into(),
         programs => format!("A line from {programs}"),
     };
+    // A site's own signature may have taken the id, and a table's rows are restated before they are matched.
+    let has_literal = |line: &&str| signature.literals().iter().any(|literal| line.contains(literal));
+    let example = EXAMPLES.get(&meaning.id).and_then(|lines| lines.lines().last()).filter(has_literal);
+    let example = example.filter(|line| {
+        line.len() <= LONGEST_EXAMPLE && !line.contains('`') && signature.programs != ["table"]
+    });
+    let example = example.map(|line| format!(" For example: `{}`", line.trim())).unwrap_or_default();
     let paragraphs = [
         format!("### {} ({})", meaning.id, meaning.severity),
         in_capitals(&meaning.summary),
-        format!("**Detected:** {writer} contains {}.", words.join(" or ")),
+        format!("**Detected:** {writer} contains {}.{example}", words.join(" or ")),
         format!("**Do:** {}", in_capitals(&meaning.fix)),
     ];
     paragraphs.map(|paragraph| format!("\n{}\n", printable(&paragraph))).concat()

@@ -132,7 +132,7 @@ pub fn mode(report: &Report) -> String {
     let until = report.mode_until.map_or("`headwatch resume`".into(), clock);
     match report.mode {
         Mode::Acting => "watching, and raises nfsd's limits when needed".into(),
-        Mode::DryRun => "in a dry run: it watches, and changes nothing".into(),
+        Mode::DryRun => "in a dry run (--dry-run or watch_only), and changes nothing".into(),
         Mode::Paused => format!("paused until {until}"),
         Mode::StandingDown => {
             format!("standing down: an administrator lowered a limit, so it changes nothing until {until}")
@@ -151,7 +151,7 @@ fn figures(all: &Figures) -> String {
     let has_nfsd = all.threads.is_some() || all.connections > Some(0);
     let bytes = |amount: Option<f64>| amount.map(text::bytes);
     [
-        known!("Threads": all.threads => "{}", all.threads_busy => "{} busy", all.thread_ceiling => "ceiling {}"),
+        known!("Threads": all.threads => "{}", all.threads_busy => "{} busy", all.thread_ceiling => "may be raised to {}"),
         known!("Connections":
             all.connections.filter(|_| has_nfsd) => "{}",
             all.connection_limit => "limit {}",

@@ -29,8 +29,8 @@ pub(crate) struct Conditions {
     pub new_complaints: u64,
     /// Saved logs have clocks of their own, so `saved` has decided what stands in them.
     never_end: bool,
-    /// The tick in which each signature last arrived.
-    heard: BTreeMap<String, Uptime>,
+    /// When each signature was last written: after the log's previous reading, and before its own tick.
+    heard: BTreeMap<String, (Uptime, Uptime)>,
     /// When the kernel's log and the other logs were last read.
     read_at: [Option<Uptime>; 2],
     state_disk_was_full: bool,
@@ -48,12 +48,14 @@ impl Conditions {
         self.new_complaints = 0;
         for (index, reading) in [&tick.kernel_log, &tick.logs].into_iter().enumerate() {
             let Reading::Value { at, value: log } = reading else { continue };
-            if self.read_at[index].replace(*at) == Some(*at) {
+            let previous = self.read_at[index].replace(*at);
+            if previous == Some(*at) {
                 continue;
             }
             self.all.extend(log.events.iter().cloned());
             let fresh = log.events.iter().filter(|event| !event.backlog);
-            self.heard.extend(fresh.clone().map(|event| (event.meaning.id.clone(), tick.now)));
+            let between = (previous.unwrap_or(tick.now), tick.now);
+            self.heard.extend(fresh.clone().map(|event| (event.meaning.id.clone(), between)));
             let complaints = fresh.filter(|event| self.is_complaint(event));
             self.new_complaints =
                 complaints.fold(self.new_complaints, |sum, event| sum.saturating_add(event.count));
@@ -146,7 +148,12 @@ impl Conditions {
     }
 
     pub fn last(&self, ids: &[&str]) -> Option<Uptime> {
-        ids.iter().filter_map(|id| self.heard.get(*id)).max().copied()
+        ids.iter().filter_map(|id| self.heard.get(*id)).map(|(_, by)| *by).max()
+    }
+
+    /// A time after which one of these was surely written. In a storm, a reading can come seconds late.
+    pub fn written_after(&self, ids: &[&str]) -> Option<Uptime> {
+        ids.iter().filter_map(|id| self.heard.get(*id)).map(|(after, _)| *after).max()
     }
 
     pub fn count(&self, ids: &[&str]) -> u64 {

@@ -146,7 +146,7 @@ impl LimitEnforcement {
             self.formula = Some((formula, if self.formula.is_some() { now } else { Uptime(0) }));
         }
         let in_force_since = self.formula.map(|(_, since)| since);
-        let complaining = complained_at > in_force_since
+        let complaining = history.conditions.written_after(ids::CONNECTION_LIMIT) >= in_force_since
             && complained_at >= history.restarted_at
             && complained_at.is_some_and(|at| now.since(at) <= COMPLAINT_GAP);
         let churning = history.reconnect_rate(now - CHURN_WINDOW).is_some_and(|rate| rate >= 1.0);

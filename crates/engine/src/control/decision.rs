@@ -28,7 +28,9 @@ impl Decision {
     pub fn describe(&self) -> String {
         match (&self.change, &self.refusal) {
             (Some(change), None) => format!("Raising {change}"),
-            (Some(change), Some(Refusal::DryRun)) => format!("Dry run: would raise {change}"),
+            (Some(change), Some(Refusal::DryRun | Refusal::WatchOnly)) => {
+                format!("Dry run: would raise {change}")
+            }
             (Some(change), Some(refusal)) => format!("Not raising {change}: {refusal}"),
             (None, Some(refusal)) => format!("Not raising anything: {refusal}"),
             (None, None) => String::new(),
@@ -70,7 +72,7 @@ pub(super) fn propose_change(
         let refusal = change.is_none().then_some(otherwise);
         Decision { reason, because, change, refusal, at: now }
     };
-    let for_connections = capacity.shortage(settings).and(capacity.describe()).map(|because| {
+    let for_connections = capacity.shortage(settings).and_then(|_| capacity.describe()).map(|because| {
         let (ceiling, most) = (allowed.ceiling.unwrap_or(0), settings.control.max_connections.0);
         let plan = |threads: bool, max_connections: bool| {
             capacity.plan(
@@ -85,7 +87,7 @@ pub(super) fn propose_change(
         decide(Reason::Connections, because, change, Refusal::ConnectionCeiling(most))
     });
     let for_starvation = || {
-        let (ceiling, load) = (allowed.ceiling?, history.load(now - settings.saturation.after.0, now)?);
+        let ceiling = allowed.ceiling?;
         let to = threads.saturating_mul(2).min(ceiling);
         let (change, otherwise) = match pressure {
             SaturationState::Unknown
@@ -105,6 +107,7 @@ pub(super) fn propose_change(
                 ((to > threads).then(|| Change::threads(&pools, to)), Refusal::ThreadCeiling(ceiling))
             }
         };
+        let load = history.load(now - settings.saturation.after.0, now)?;
         Some(decide(Reason::Starvation, load.describe(), change, otherwise))
     };
     match for_connections {

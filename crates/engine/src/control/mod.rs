@@ -269,7 +269,9 @@ impl Controller {
         let fresh = history.pools.fresh(now).is_some()
             && history.limits.fresh(now).is_some()
             && history.nfsd.fresh(now).is_some_and(|nfsd| nfsd.threads > 0);
-        if tick.dry_run || settings.control.watch_only {
+        if settings.control.watch_only {
+            Some(Refusal::WatchOnly)
+        } else if tick.dry_run {
             Some(Refusal::DryRun)
         } else if self.memory.paused.is_some() {
             Some(Refusal::Paused)

@@ -4,6 +4,7 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Refusal {
     DryRun,
+    WatchOnly,
     Paused,
     StandingDown,
     Stale,
@@ -20,7 +21,8 @@ impl Refusal {
     /// What would let headwatch act.
     pub fn remedy(&self) -> Option<&'static str> {
         match self {
-            Self::DryRun => Some("run headwatch without --dry-run and watch_only"),
+            Self::DryRun => Some("start headwatch without --dry-run"),
+            Self::WatchOnly => Some("set watch_only = false under [control] in headwatch.toml"),
             Self::Paused | Self::StandingDown => Some("run `headwatch resume`"),
             Self::ThreadCeiling(_) => {
                 Some("raise max_threads or max_memory_percent under [control] in headwatch.toml")
@@ -34,7 +36,7 @@ impl Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::DryRun => write!(out, "this is a dry run"),
+            Self::DryRun | Self::WatchOnly => write!(out, "this is a dry run"),
             Self::Paused => write!(out, "headwatch is paused"),
             Self::StandingDown => write!(
                 out,

@@ -36,7 +36,11 @@ impl RefusalLog {
             return None;
         }
         self.logged.push(Decision { at: now, ..decision.clone() });
-        let kind = if *refusal == Refusal::DryRun { EventKind::WouldRaise } else { EventKind::Refused };
+        let kind = if matches!(refusal, Refusal::DryRun | Refusal::WatchOnly) {
+            EventKind::WouldRaise
+        } else {
+            EventKind::Refused
+        };
         Some(Event::new(kind, format!("{} ({})", decision.describe(), decision.because)))
     }
 }

@@ -84,6 +84,8 @@ pub fn advice(latency: &Latency, disk: Option<&DiskLoad>) -> String {
     let Some(party) = latency.culprits.first() else { return String::new() };
     let owner = match party.users.as_slice() {
         [] => format!("whoever runs the program on {}", party.name()),
+        // A name such as "nobody" would read as a word.
+        [user] if !user.starts_with("uid ") => format!("the user {user}"),
         users => text::some_of(users),
     };
     let owner = if party.users.is_empty() && party.requests.is_none() { "its owner".into() } else { owner };

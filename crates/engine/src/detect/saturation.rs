@@ -20,6 +20,9 @@ fn judge(view: &View) -> Verdict {
     if *pressure == SaturationState::Calm {
         return Some(relieved(view).into_iter().collect());
     }
+    if matches!(pressure, SaturationState::Unknown | SaturationState::Judging) {
+        return None;
+    }
     let start = view.now - view.settings.saturation.after.0;
     let load = view.history.load(start, view.now)?;
     let decision = view.decision(Reason::Starvation);

@@ -52,7 +52,7 @@ fn finding(waiting: &Waiting) -> Finding {
             "maybe-reservation",
             Certainty::Possible,
             "a future reservation would explain it, but the reservations are not in the input",
-            "Run `scontrol show reservations`, and look for one that covers the idle nodes and begins before these jobs could end.",
+            "Run `scontrol show reservations`, and look for one that covers the idle nodes and begins before these jobs could end. If there is one, give the jobs a shorter time limit, or move the reservation.",
         ),
         WaitCause::Unknown => (
             "unknown",

@@ -78,7 +78,8 @@ impl<T: Clone> Series<T> {
 
     fn window(&self, start: Uptime) -> &[(Uptime, T)] {
         let (values, oldest) = (self.values(), start - JITTER);
-        &values[values.partition_point(|(at, _)| *at < oldest)..]
+        // Most windows are short, so this beats a binary search.
+        &values[values.iter().rposition(|(at, _)| *at < oldest).map_or(0, |index| index + 1)..]
     }
 
     pub fn since(&self, start: Uptime) -> impl Iterator<Item = &(Uptime, T)> + Clone {

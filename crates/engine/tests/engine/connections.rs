@@ -215,6 +215,9 @@ fn a_lasting_refusal_is_logged_once_and_its_fix_says_what_would_lift_it() {
     paused.command = Some(Command::Pause(None));
     paused.run(700).assert_finds(LIMIT, Critical, "or run `headwatch resume`");
     dry_run.run_with(700, |tick| tick.dry_run = true).assert_finds(LIMIT, Critical, "without --dry-run");
+    let mut watching = crowded(16, 550);
+    watching.settings.control.watch_only = true;
+    watching.run(10).assert_finds(LIMIT, Critical, "or set watch_only = false");
     assert_eq!((paused.count(EventKind::Refused), dry_run.count(EventKind::WouldRaise)), (1, 1));
     paused.clients = 900;
     assert_eq!(paused.run(5).count(EventKind::Refused), 2, "a much larger need is news");
@@ -296,6 +299,23 @@ fn a_complaint_counts_only_while_it_is_fresh_and_about_the_present_limit() {
     lifted.log(LIMIT_MESSAGE);
     lifted.settings.findings.resolve_after.0 = Duration::from_secs(1);
     lifted.run(5).assert_finds(LIMIT, Info, "550 NFSv4 clients against a limit of 380, set by 16 threads");
+}
+
+#[test]
+fn a_complaint_that_is_read_seconds_late_may_be_about_the_limit_before_the_raise() {
+    let after_a_raise = |is_late: bool| {
+        let mut head = Head::new(16);
+        let mut last_reading = Reading::Pending;
+        head.run_with(3, |tick| last_reading = tick.kernel_log.clone());
+        head.clients = 550;
+        head.run_with(6, |tick| {
+            tick.kernel_log = if is_late { last_reading.clone() } else { tick.kernel_log.clone() }
+        });
+        head.log(LIMIT_MESSAGE);
+        head.settings.findings.resolve_after.0 = Duration::from_secs(1);
+        head.run(2).severity(LIMIT)
+    };
+    assert_eq!([after_a_raise(true), after_a_raise(false)], [Some(Info), Some(Warning)]);
 }
 
 #[test]

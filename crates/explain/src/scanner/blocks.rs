@@ -33,11 +33,18 @@ pub(super) fn record_key(line: &str) -> Option<&'static str> {
 }
 
 pub(super) fn is_prompt(line: &str) -> bool {
+    line.starts_with(['$', '#']) || line.contains("$ ") || line.contains("# ") || begins_with_a_command(line)
+}
+
+fn begins_with_a_command(text: &str) -> bool {
     let commands = ["sinfo", "squeue", "scontrol", "slurmd", "sbatch", "cat", "dmesg", "sudo"];
-    line.starts_with(['$', '#'])
-        || line.contains("$ ")
-        || line.contains("# ")
-        || commands.contains(&line.split(' ').next().unwrap_or_default())
+    commands.contains(&text.split(' ').next().unwrap_or_default())
+}
+
+/// Such as `[ann@head ~]$ sinfo`, which can hide no problem.
+pub(super) fn is_typed_command(line: &str) -> bool {
+    let parts = line.split_once("$ ").or(line.split_once("# "));
+    parts.is_some_and(|(prompt, typed)| prompt.split(' ').count() <= 2 && begins_with_a_command(typed))
 }
 
 /// Whether the last line of `text` was too full to take the first word of `next`.

@@ -140,6 +140,9 @@ impl<'a> Scanner<'a> {
         if std::mem::take(&mut self.awaits_first_row) && self.table.is_some() && !blocks::is_prompt(line) {
             self.problem(number, "this row does not fit the header above it");
         }
+        if blocks::is_typed_command(line) && self.input.lines <= LONGEST_PASTE {
+            return;
+        }
         self.input.unrecognised_lines += 1;
         self.input.first_unrecognised.get_or_insert_with(|| (number, printable(&clipped(line, 80))));
     }

@@ -84,8 +84,8 @@ impl Volume {
             None => (disk.device != self.device).then(|| disk.device.clone()),
         });
         match crate::text::some_of(&disks.collect::<Vec<_>>()).as_str() {
-            "" => format!("{} ({})", self.device, self.mount_point),
-            disks => format!("{} ({}, on {disks})", self.device, self.mount_point),
+            "" => [&self.device, " (", &self.mount_point, ")"].concat(),
+            disks => [&self.device, " (", &self.mount_point, ", on ", disks, ")"].concat(),
         }
     }
 }

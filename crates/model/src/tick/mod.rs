@@ -20,6 +20,9 @@ use crate::change::Outcome;
 use crate::log::Log;
 use crate::silence::Order;
 use crate::state::ControllerState;
+use crate::text::{clipped, printable};
+
+const LONGEST_DETAIL: usize = 500;
 
 /// A source's latest answer, or the reason why there is none. No variant means zero.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,7 +78,11 @@ pub struct Health {
 
 impl Health {
     pub fn new(name: &str, state: State, detail: &str) -> Self {
-        let detail = crate::text::printable(&crate::text::clipped(detail, 500));
+        let detail = match detail.len() {
+            0 => String::new(),
+            1..=LONGEST_DETAIL => printable(detail),
+            _ => printable(&clipped(detail, LONGEST_DETAIL)),
+        };
         Self { name: name.into(), state, detail, fix: String::new() }
     }
 
@@ -158,7 +165,7 @@ pub struct Tick {
 
 impl Tick {
     pub fn sources(&self) -> Vec<Health> {
-        let mut sources = vec![
+        let always = [
             self.nfsd.health("nfsd-counters"),
             self.limits.health(NFSD_LIMITS),
             self.pools.health(NFSD_POOLS),
@@ -176,6 +183,8 @@ impl Tick {
             self.parallelcluster.health("parallelcluster"),
             Health::unless(CONFIG, self.config_error.as_deref()),
         ];
+        let mut sources = Vec::with_capacity(2 * always.len());
+        sources.extend(always);
         match &self.logs {
             Reading::Value { value, .. } => sources.extend(value.sources.iter().cloned()),
             Reading::Failed(_) => sources.push(self.logs.health("logs")),

@@ -120,12 +120,9 @@ impl Poller {
     }
 
     fn try_poll(&mut self, settings: &Slurm, note: Note) -> Result<Poll, Error> {
-        let scontrol = self.find("scontrol")?;
-        let bounds = Bounds {
-            time: settings.deadline.0,
-            memory_bytes: u64::from(settings.command_memory_mib.0) << 20,
-            account: account::slurm_user(&self.root, &self.cluster.config),
-        };
+        let scontrol = find(&self.root, "scontrol")?;
+        let account = account::slurm_user(&self.root, &self.cluster.config);
+        let bounds = Bounds { account, ..bounds(settings) };
         let (start, now) = (Instant::now(), jiff::Timestamp::now().as_second());
         let nodes = &mut self.cluster.nodes;
         let mut unreadable = None;
@@ -141,7 +138,9 @@ impl Poller {
         let response_ms = start.elapsed().as_millis() as u32;
         match unreadable {
             _ if nodes.len() > MOST_NODES => {
-                return Err(Error::Failed(format!("more than {MOST_NODES} nodes")));
+                return Err(Error::Failed(format!(
+                    "Slurm lists more than {MOST_NODES} nodes, which is headwatch's limit"
+                )));
             }
             Some(line) if nodes.is_empty() => {
                 return Err(Error::Failed(format!("scontrol's output is not understood: {line}")));
@@ -219,14 +218,14 @@ impl Poller {
 
     fn read_diagnostics(&self, bounds: Bounds) -> Result<Diagnostics, Error> {
         let mut parser = sdiag::Parser::default();
-        command::run(&self.find("sdiag")?, &[], bounds, |line| parser.line(line))?;
+        command::run(&find(&self.root, "sdiag")?, &[], bounds, |line| parser.line(line))?;
         parser.diagnostics.ok_or_else(|| Error::Failed("sdiag's output is not understood".into()))
     }
 
     fn read_queue(&mut self, bounds: Bounds) -> Result<(), Error> {
         let (mut jobs, mut lines) = (Vec::new(), 0);
         let complaint = command::run(
-            &self.find("squeue")?,
+            &find(&self.root, "squeue")?,
             &["-a", "-h", "-t", "all", "-O", &queue::format()],
             bounds,
             |line| {
@@ -237,7 +236,9 @@ impl Poller {
         // An unknown field gives an empty column, and exit status 0.
         match () {
             () if complaint.contains("Invalid job format") => Err(Error::Failed(complaint)),
-            () if lines > MOST_JOBS => Err(Error::Failed(format!("more than {MOST_JOBS} jobs"))),
+            () if lines > MOST_JOBS => Err(Error::Failed(format!(
+                "Slurm lists more than {MOST_JOBS} jobs, which is headwatch's limit"
+            ))),
             () if lines > 0 && jobs.is_empty() => {
                 Err(Error::Failed("squeue's output is not understood".into()))
             }
@@ -265,26 +266,33 @@ impl Poller {
             other => other.map(|()| true).map_err(|error| format!("{path}: {error}")),
         }
     }
+}
 
-    pub fn find(&self, program: &str) -> Result<PathBuf, Error> {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let directories = std::env::split_paths(&path).chain(["/opt/slurm/bin".into()]);
-        let candidates = directories
-            .filter_map(|directory| Some(self.root.join(directory.strip_prefix("/").ok()?).join(program)));
-        let mut error = Error::Absent(format!("no {program} on PATH or in /opt/slurm/bin"));
-        for file in candidates {
-            // Any user's PATH may hold folders that are missing or closed to them.
-            let harmless = [ErrorKind::NotFound, ErrorKind::NotADirectory, ErrorKind::PermissionDenied];
-            match std::fs::metadata(&file) {
-                Ok(found) if found.is_file() => return Ok(file),
-                Err(fault) if !harmless.contains(&fault.kind()) => {
-                    error = Error::Failed(format!("{}: {fault}", file.display()))
-                }
-                _ => {}
+/// Where one of Slurm's commands is. `root` stands for `/`.
+pub fn find(root: &Path, program: &str) -> Result<PathBuf, Error> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let directories = std::env::split_paths(&path).chain(["/opt/slurm/bin".into()]);
+    let candidates =
+        directories.filter_map(|directory| Some(root.join(directory.strip_prefix("/").ok()?).join(program)));
+    let mut error = Error::Absent(format!("no {program} on PATH or in /opt/slurm/bin"));
+    for file in candidates {
+        // Any user's PATH may hold folders that are missing or closed to them.
+        let harmless = [ErrorKind::NotFound, ErrorKind::NotADirectory, ErrorKind::PermissionDenied];
+        match std::fs::metadata(&file) {
+            Ok(found) if found.is_file() => return Ok(file),
+            Err(fault) if !harmless.contains(&fault.kind()) => {
+                error = Error::Failed(format!("{}: {fault}", file.display()))
             }
+            _ => {}
         }
-        Err(error)
     }
+    Err(error)
+}
+
+/// The limits on one of Slurm's commands, run as the caller.
+pub fn bounds(settings: &Slurm) -> Bounds {
+    let memory_bytes = u64::from(settings.command_memory_mib.0) << 20;
+    Bounds { time: settings.deadline.0, memory_bytes, account: None }
 }
 
 fn show(scontrol: &Path, what: &str, bounds: Bounds, each: impl FnMut(&str)) -> Result<String, Error> {

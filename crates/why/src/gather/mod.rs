@@ -9,7 +9,7 @@ use std::path::Path;
 
 use headwatch_model::Settings;
 use headwatch_model::text::clipped;
-use headwatch_slurm::live::{self, Poller};
+use headwatch_slurm::live;
 use headwatch_slurm::parse::values::leading;
 use headwatch_worker::command::{self, Bounds};
 
@@ -36,11 +36,7 @@ impl From<live::Error> for Error {
 
 /// `root` stands for `/`, and `signatures` is the folder of the site's own.
 pub fn ask(subject: &Subject, root: &Path, signatures: &Path, settings: &Settings) -> Result<Answer, Error> {
-    let bounds = Bounds {
-        time: settings.slurm.deadline.0,
-        memory_bytes: u64::from(settings.slurm.command_memory_mib.0) << 20,
-        account: None,
-    };
+    let bounds = live::bounds(&settings.slurm);
     let facts = Facts { now: jiff::Timestamp::now().as_second(), ..Facts::default() };
     let mut inquiry = Inquiry { root, signatures, bounds, facts, silent: BTreeSet::new() };
     inquiry.read_config()?;
@@ -75,7 +71,7 @@ impl Inquiry<'_> {
         if self.silent.contains(program) {
             return Err(live::Error::Unreachable(format!("{program} gave no answer")));
         }
-        let path = Poller::new(self.root).find(program)?;
+        let path = live::find(self.root, program)?;
         match command::run(&path, arguments, self.bounds, each).map_err(live::Error::from) {
             // An unknown field gives an empty column, and exit status 0.
             Ok(complaint) if complaint.contains("Invalid job format") => Err(live::Error::Failed(complaint)),

@@ -33,7 +33,7 @@ impl Groups {
         };
         self.throttle.0 = self.throttle.0.saturating_add((urgency == 3).into());
         self.throttle.1 = self.throttle.1.or(job.tasks.split_once('%').and_then(|(_, most)| leading(most)));
-        if !job.is(self.wanted) || self.cases.len() >= MOST_GROUPS {
+        if !job.is(self.wanted) {
             return;
         }
         if self.wanted.task.is_some() {
@@ -41,6 +41,9 @@ impl Groups {
         }
         let tasks = job.base.count.max(1);
         let key = (urgency, job.state.clone(), if urgency == 1 { job.reason.clone() } else { String::new() });
+        if self.cases.len() >= MOST_GROUPS && !self.cases.contains_key(&key) {
+            return;
+        }
         let case = self.cases.entry(key).or_default();
         // Slurm can send the record with the array's own number only along with all the others.
         if case.tasks_alike == 0 || case.job.base.id == case.job.id.job && job.id.job == case.job.id.job {

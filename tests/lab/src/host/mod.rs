@@ -21,6 +21,11 @@ pub fn binary() -> PathBuf {
     repository().join(chosen.unwrap_or("target/x86_64-unknown-linux-gnu/release/headwatch".into()))
 }
 
+pub fn prepare() {
+    let always = SUITES.iter().filter(|suite| suite.when == When::Always);
+    always.filter_map(|suite| suite.machine.kernel()).for_each(image::prepare);
+}
+
 pub fn run(wanted: &[When], names: &[String]) -> bool {
     let chosen = SUITES.iter().filter(|suite| wanted.contains(&suite.when)).map(|suite| {
         let named = |(name, _): &&Scenario| {

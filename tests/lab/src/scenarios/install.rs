@@ -134,7 +134,7 @@ pub fn from_s3_and_into_a_storm() {
             "--source s3://bucket/release --topic-arn {topic} --max-threads 64 --apply \
                   --cluster demo --region us-east-1 --strict"
         ),
-        &["is running", "Put dashboard", "a metric was accepted"],
+        &["is running", "Set up dashboard", "a metric was accepted"],
     );
 
     let _fleet = Fleet::mount(110, 4, "/");

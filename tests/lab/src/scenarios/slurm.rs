@@ -220,6 +220,9 @@ pub fn arrays_load_and_traffic() {
 
     let job = submit("", "for i in $(seq 50); do nice -n 19 sh -c \"while :; do :; done\" & done; sleep 240");
     let overload = daemon.wait_for_finding("slurm-node-overloaded", "warning", 200);
-    assert_says(overload, &[&format!("job {job} (uid 0)"), "No cgroups shield", "SLURM_CPUS_PER_TASK"]);
+    assert_says(
+        overload,
+        &[&format!("job {job} (uid 0)"), "Jobs are not confined to their own cores", "SLURM_CPUS_PER_TASK"],
+    );
     cancel_all(2);
 }

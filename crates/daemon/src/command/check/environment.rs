@@ -8,6 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use headwatch_host::nfs_conf::UNIT_FOLDERS;
 use nix::unistd::geteuid;
 
 use crate::cli::GlobalArgs;
@@ -15,7 +16,6 @@ use crate::cli::GlobalArgs;
 /// Tells the second run whose environment it has.
 const ADOPTED: &str = "HEADWATCH_CHECK_ENVIRONMENT";
 const FILE: &str = "/etc/headwatch/environment";
-const UNIT_FOLDERS: [&str; 3] = ["/etc/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
 const SERVICE_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// A caller who forbids the metadata service is obeyed, whatever the daemon may do.
 const NO_METADATA: &str = "AWS_EC2_METADATA_DISABLED";

@@ -10,7 +10,7 @@ use super::Verdict;
 pub fn fits(settings: &Settings, tick: &Tick, report: &Report) -> Verdict {
     let figures = &report.figures;
     let Some(SlurmPoll::Answered(survey)) = tick.slurm.value() else {
-        return Ok("its size is unknown without Slurm".into());
+        return Ok("not checked, since only Slurm can tell how many nodes may mount".into());
     };
     let nodes = survey.largest_fleet;
     let per_node = tick.sockets.value().and_then(|sockets| sockets.connections_per_peer).unwrap_or(1);

@@ -32,7 +32,7 @@ pub fn each_end(slow: &str) -> String {
         &["its node n7 failed", "Not responding"],
     );
     wait_for_state(&requeued, "PENDING");
-    assert_answer(&why("root", &requeued), "requeued administrator", &["node n7 failed under it"]);
+    assert_answer(&why("root", &requeued), "requeued administrator", &["its node n7 failed at"]);
 
     wait_for_state(slow, "TIMEOUT");
     assert_answer(&why("ann", slow), "time-limit user", &["time limit of 00:01:00"]);

@@ -51,7 +51,7 @@ pub fn replaces_nodes() {
         plane.terminate(&plane.instance_of("q-dy-c-1").unwrap());
         until(plane, "sinfo -h -n q-st-c-1 -o %E", "Static node maintenance");
         let drained = why("root", "q-st-c-1");
-        assert_answer(&drained, "drained-and-replaced nobody", &["ParallelCluster set about replacing it"]);
+        assert_answer(&drained, "drained-and-replaced nobody", &["ParallelCluster began to replace it"]);
         assert_eq!(drained["first_reason"]["what"], "ann is looking");
 
         until(plane, &format!("squeue -t all -j {lost} -o %r"), "NodeDown");
@@ -64,7 +64,7 @@ pub fn replaces_nodes() {
         until(plane, &format!("scontrol show job {refused}"), "Restarts=1");
         assert_says(
             why_once_it_says(&refused, "vCPU quota"),
-            &["q-dy-c-2 failed under it", "Service Quotas"],
+            &["its node q-dy-c-2 failed at", "Service Quotas"],
         );
         let node = why_once_it_says("q-dy-c-2", "The launch failed");
         assert_says(&node["first_reason"], &["VcpuLimitExceeded"]);

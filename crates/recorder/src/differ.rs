@@ -1,30 +1,21 @@
-//! A tick beside its JSON. From one second to the next most readings only get a new time, so only
-//! the members that have changed are converted.
+//! From ticks to patches. Most readings only get a new time from one second to the next, so only
+//! those that have changed are turned into JSON.
 
-use headwatch_model::{Reading, Tick, Uptime};
-use jiff::Timestamp;
-use serde::de::{DeserializeOwned, DeserializeSeed};
-use serde::{Deserialize, Deserializer, Serialize};
+use headwatch_model::{Reading, Tick};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::patch::{self, Applied, Apply};
+use crate::format::each_reading;
+use crate::patch;
 
-/// Runs `$body` for each reading. One that is missing here is only slower.
-macro_rules! each_reading {
-    ($body:ident) => {
-        each_reading!($body: nfsd limits pools threads sockets v4_clients latency kernel_log logs system storage
-            exports filesystems ena ebs slurm parallelcluster)
-    };
-    ($body:ident: $($name:ident)*) => { $($body!($name);)* };
-}
-
+/// The last tick, and its JSON.
 #[derive(Default)]
-pub(crate) struct Members {
-    pub tick: Tick,
-    pub json: Value,
+pub(crate) struct Differ {
+    tick: Tick,
+    json: Value,
 }
 
-impl Members {
+impl Differ {
     /// Takes the next tick, and returns the patch that leads to it.
     pub fn advance(&mut self, mut tick: Tick) -> serde_json::Result<Value> {
         let mut members = Map::new();
@@ -70,38 +61,6 @@ impl Members {
     }
 }
 
-/// Reads a patch into the JSON. It gives whether the tick has followed, or must be converted anew.
-impl<'de> DeserializeSeed<'de> for &mut Members {
-    type Value = bool;
-
-    fn deserialize<D: Deserializer<'de>>(self, patch: D) -> Result<bool, D::Error> {
-        let mut has_followed = true;
-        let each_member = &mut |name: &str, json: &Value, applied| {
-            has_followed &= follow_member(&mut self.tick, name, json, applied == Applied::AtOfValue)
-        };
-        let applied = Apply { value: &mut self.json, each_member: Some(each_member) }.deserialize(patch)?;
-        Ok(has_followed && applied != Applied::Whole)
-    }
-}
-
-fn follow_member(tick: &mut Tick, name: &str, json: &Value, only_at: bool) -> bool {
-    macro_rules! convert {
-        ($name:ident) => {
-            if name == stringify!($name) {
-                return follow(&mut tick.$name, json, only_at).is_some();
-            }
-        };
-    }
-    each_reading!(convert);
-    match name {
-        "now" => json.as_u64().map(|now| tick.now = Uptime(now)).is_some(),
-        "wall" => (json.as_i64().and_then(|wall| Timestamp::from_millisecond(wall).ok()))
-            .map(|wall| tick.wall = wall)
-            .is_some(),
-        _ => false,
-    }
-}
-
 /// Indexing would copy the name.
 fn member<'a>(json: &'a mut Value, name: &str) -> &'a mut Value {
     json.get_mut(name).expect("it is a tick's JSON, which leaves none of these out")
@@ -127,23 +86,21 @@ fn advance<T: PartialEq + Serialize>(
     })
 }
 
-fn follow<T: DeserializeOwned>(reading: &mut Reading<T>, json: &Value, only_at: bool) -> Option<()> {
-    match reading {
-        Reading::Value { at, .. } if only_at => *at = Uptime(json["value"]["at"].as_u64()?),
-        _ => *reading = Reading::deserialize(json).ok()?,
-    }
-    Some(())
-}
-
 #[cfg(test)]
 mod tests {
+    use headwatch_model::Uptime;
+    use jiff::Timestamp;
+    use serde::Deserialize;
+    use serde::de::DeserializeSeed;
+
     use super::*;
+    use crate::update::Updates;
 
     #[test]
     fn converting_only_what_changed_gives_the_same_patch_and_the_same_tick() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut writer, mut reader, mut tick) = (Members::default(), Members::default(), Tick::default());
-        let mut followed = 0;
+        let (mut differ, mut updates) = (Differ::default(), Updates::default());
+        let (mut tick, mut read, mut followed) = (Tick::default(), Tick::default(), 0);
         for second in 0..2000 {
             let at = Uptime(second * 1000);
             (tick.now, tick.wall) = (at, Timestamp::from_second(random.i64(0..3)).unwrap());
@@ -154,14 +111,15 @@ mod tests {
                 2 => {}
                 _ => tick.v4_clients = Reading::Value { at, value: random.u32(..2) },
             }
-            let whole = patch::between(&writer.json, &serde_json::to_value(&tick).unwrap());
-            let patch = writer.advance(tick.clone()).unwrap();
+            let whole = patch::between(&differ.json, &serde_json::to_value(&tick).unwrap());
+            let patch = differ.advance(tick.clone()).unwrap();
             assert_eq!(patch, whole.unwrap());
-            match (&mut reader).deserialize(&patch).unwrap() {
+            match (&mut updates).deserialize(&patch).unwrap() {
                 true => followed += 1,
-                false => reader.tick = Tick::deserialize(&reader.json).unwrap(),
+                false => updates.replace_tick(Tick::deserialize(&updates.json).unwrap()),
             }
-            assert_eq!(reader.tick, tick);
+            updates.list.drain(..).for_each(|update| _ = update.apply(&mut read));
+            assert_eq!(read, tick);
         }
         assert!(followed > 1800, "{followed}");
     }
