@@ -30,6 +30,8 @@ use crate::protocol::{Daemon, Status, Top};
 use crate::source::Sources;
 
 const PERIOD: Duration = Duration::from_secs(1);
+/// A tenth of the unit's WatchdogSec.
+const WATCHDOG_TICKS: u64 = 3;
 const SPOOL_WAIT: Duration = Duration::from_millis(200);
 
 pub enum Asked {
@@ -110,7 +112,9 @@ impl ControlLoop {
             let (asked, reply) = command.take().unzip();
             self.tick(asked);
             let _ = reply.map(|reply: oneshot::Sender<()>| reply.send(()));
-            let _ = alive.try_send(());
+            if self.samples % WATCHDOG_TICKS == 1 {
+                let _ = alive.try_send(());
+            }
             next += PERIOD;
             if next < Instant::now() {
                 metrics::counter!("samples_late").increment(1);
@@ -245,7 +249,7 @@ impl ControlLoop {
     }
 }
 
-/// Tells systemd of each finished tick. The send can block, so it has a thread of its own.
+/// Tells systemd that ticks are being finished. The send can block, so it has a thread of its own.
 fn watchdog() -> SyncSender<()> {
     let (alive, ticks) = std::sync::mpsc::sync_channel(1);
     worker::spawn("watchdog", move || {

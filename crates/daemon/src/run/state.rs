@@ -4,7 +4,7 @@
 //! boot remember everything while the disk is frozen or full.
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use headwatch_engine::alert::Alerter;
 use headwatch_host::{Root, system, uptime};
@@ -20,6 +20,7 @@ use crate::runtime_dir::RuntimeDir;
 use crate::stored::{self, Format, Stored};
 
 const FILE: &str = "state.json";
+const FLEET_IS_SAVED_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Saved {
@@ -115,7 +116,12 @@ impl Store {
 
     pub fn save(&mut self, memory: &ControllerState, alerter: &Alerter, running: bool) {
         let latest = &mut self.latest;
-        if (&latest.memory, &latest.alerter, latest.running) != (memory, alerter, running) {
+        let can_wait = || {
+            only_the_fleet_differs(&latest.memory, memory)
+                && uptime().since(latest.uptime) < FLEET_IS_SAVED_EVERY
+        };
+        if (&latest.alerter, latest.running) != (alerter, running) || latest.memory != *memory && !can_wait()
+        {
             (latest.memory, latest.alerter, latest.running) = (memory.clone(), alerter.clone(), running);
             (latest.uptime, latest.time) = (uptime(), Timestamp::now());
         }
@@ -143,6 +149,14 @@ impl Store {
         let fix = "Make state_dir readable and writable, on a disk with room. Until then a reboot forgets pauses, trials and alerts.";
         self.file.progress.health("state", fix)
     }
+}
+
+/// The size of a fleet that is starting changes every few seconds, and only words a message. That there
+/// is one at all decides whether a stop of nfsd pages.
+fn only_the_fleet_differs(saved: &ControllerState, now: &ControllerState) -> bool {
+    let mut resized = saved.clone();
+    resized.seen.last_served = now.seen.last_served;
+    saved.seen.last_served > Some(0) && now.seen.last_served > saved.seen.last_served && resized == *now
 }
 
 /// Whether the last daemon that used this directory never stopped cleanly. It may block.

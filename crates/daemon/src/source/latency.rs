@@ -36,6 +36,8 @@ const MOST_FILES: usize = 5;
 #[derive(Default)]
 pub struct Exchange {
     pub figures: Mutex<Figures>,
+    /// Those that hold exports.
+    pub volumes: Mutex<Vec<Volume>>,
     /// Each client's bytes a second.
     pub traffic: Mutex<Arc<HashMap<IpAddr, u64>>>,
     /// The heaviest on the disks first.
@@ -90,7 +92,6 @@ pub(super) fn probe(
 
 #[derive(Default)]
 struct Watcher {
-    disks: storage::Disks,
     volumes: Vec<Volume>,
     devices: Vec<(u32, u8)>,
     users: HashMap<u32, String>,
@@ -117,7 +118,8 @@ impl Watcher {
         let start = Instant::now();
         // After any error the instance is dropped, so that tracing is never left on.
         let mut tracer = slot.take().map_or_else(|| self.open(root), Ok)?;
-        self.refresh(root, &mut tracer, now);
+        let volumes = exchange.volumes.lock().unwrap().clone();
+        self.refresh(root, &mut tracer, volumes, now);
         let pace = Pace::next(&self.last, &exchange.figures.lock().unwrap(), settings, now);
         let lost_before = tracer.lost;
         let traced_ms = self.trace(root, &mut tracer, pace, &exchange.is_stopping)?;
@@ -145,9 +147,7 @@ impl Watcher {
         Tracer::open(root)
     }
 
-    fn refresh(&mut self, root: &Root, tracer: &mut Tracer, now: Uptime) {
-        let volumes =
-            self.disks.read(root, now).map_or_else(|_| self.volumes.clone(), |storage| storage.volumes);
+    fn refresh(&mut self, root: &Root, tracer: &mut Tracer, volumes: Vec<Volume>, now: Uptime) {
         let is_same = volumes.iter().map(|it| &it.device).eq(self.volumes.iter().map(|it| &it.device));
         if !is_same || now >= self.refresh_at {
             tracer.follow_disks();

@@ -117,7 +117,7 @@ impl Sources {
             },
         );
         let tracing = Arc::<latency::Exchange>::default();
-        let counters = SharedCounters::default();
+        let (counters, for_disks) = (SharedCounters::default(), tracing.clone());
         let [for_threads, for_clients] = [counters.clone(), counters.clone()];
         let (slow, hardware) = ((SLOW_SOURCES, SLOW_SOURCES), (Duration::ZERO, ABSENT_HARDWARE));
         Self {
@@ -136,7 +136,9 @@ impl Sources {
             kernel_log,
             logs,
             system: every_second("system", root, |machine: &mut system::Machine, root, _| machine.read(root)),
-            storage: every_second("disks", root, storage::Disks::read),
+            storage: every_second("disks", root, move |disks: &mut storage::Disks, root, now| {
+                disks.read(root, now).inspect(|it| for_disks.volumes.lock().unwrap().clone_from(&it.volumes))
+            }),
             exports: resting("exports", root, slow, |root, _| storage::exports::read(root)),
             filesystems: filesystems.overdue_after(overdue),
             slurm: slurm::probe(root, purpose, (directory, slurm_config), saving_arrays.clone()),

@@ -9,6 +9,9 @@ use headwatch_model::Uptime;
 const GROWTH: u64 = 20;
 /// Even the smallest limit, 80 connections, has twice this much headroom.
 const FEW: u64 = 8;
+/// The rest between scans grows with the fleet, so that their cost does not.
+const REST_PER_CLIENT: Duration = Duration::from_millis(5);
+const RESTS: [Duration; 2] = [Duration::from_millis(4500), Duration::from_millis(14_500)];
 const AFTERMATH: Duration = Duration::from_secs(10);
 
 /// The fleet can only grow by an accept, so nfsd's count of those tells how wrong the last scan can be.
@@ -31,7 +34,11 @@ impl Arrivals {
         arrivals > FEW.max(u64::from(self.fleet) / GROWTH)
     }
 
-    /// `longest_rest` is how late a departure may show.
+    /// How late a departure may show.
+    pub fn rest(&self) -> Duration {
+        (REST_PER_CLIENT * self.fleet).clamp(RESTS[0], RESTS[1])
+    }
+
     pub fn scan_is_due(&self, accepts: Option<u64>, now: Uptime, longest_rest: Duration) -> bool {
         self.since_scan(accepts).is_none_or(|arrivals| self.are_many(arrivals))
             || now < self.every_second_until
@@ -55,7 +62,7 @@ mod tests {
     fn scans(mut arrivals: Arrivals, fleet: u32, accepts: impl Fn(u64) -> Option<u64>) -> Vec<u64> {
         let mut scan = |second: &u64| {
             let (accepts, now) = (accepts(*second), Uptime(second * 1000));
-            let due = arrivals.scan_is_due(accepts, now, Duration::from_millis(4500));
+            let due = arrivals.scan_is_due(accepts, now, RESTS[0]);
             due.then(|| arrivals.scanned(accepts, fleet, now)).is_some()
         };
         (100..116).filter(&mut scan).collect()
@@ -71,6 +78,12 @@ mod tests {
         assert_eq!(scans(new(), 2000, |second| Some(second / 107 * 101)), [100, 105, 107, 112]);
         assert_eq!(scans(new(), 2000, |second| Some(1 - second / 107)), [100, 105, 107, 112]);
         assert_eq!(scans(new(), 2000, |_| None).len(), 16);
+    }
+
+    #[test]
+    fn a_larger_fleet_rests_longer_within_bounds() {
+        let rest = |fleet| Arrivals { fleet, ..Arrivals::default() }.rest().as_millis();
+        assert_eq!([0, 550, 2000, u32::MAX].map(rest), [4500, 4500, 10_000, 14_500]);
     }
 
     #[test]

@@ -1,7 +1,5 @@
 //! Counts confirmed NFSv4 clients, which go on existing while their connections are evicted.
 
-use std::time::Duration;
-
 use foldhash::{HashSet, HashSetExt};
 use headwatch_model::Uptime;
 
@@ -11,9 +9,8 @@ use crate::{Result, Root};
 const CLIENTS: &str = "/proc/fs/nfsd/clients";
 /// A confirmed client is read again once in this many scans; it can only lapse, and slowly.
 const RECHECK_EVERY: u64 = 20;
-const REST: Duration = Duration::from_millis(4500);
 /// While nobody arrives the count can only fall, which is never urgent.
-const SETTLED_REST: Duration = Duration::from_millis(14_500);
+const SETTLED_RESTS: u32 = 3;
 
 #[derive(Default)]
 pub struct Clients {
@@ -32,7 +29,8 @@ impl Clients {
     pub fn count(&mut self, root: &Root, accepts: Option<u64>, now: Uptime) -> Result<u32> {
         let arrivals = self.arrivals.since_scan(accepts);
         let is_settled = arrivals == Some(0) && self.unconfirmed == 0;
-        let due = self.arrivals.scan_is_due(accepts, now, if is_settled { SETTLED_REST } else { REST });
+        let rest = self.arrivals.rest() * if is_settled { SETTLED_RESTS } else { 1 };
+        let due = self.arrivals.scan_is_due(accepts, now, rest);
         if let Some(latest) = self.latest.clone().filter(|_| !due) {
             return latest;
         }

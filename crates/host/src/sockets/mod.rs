@@ -19,8 +19,6 @@ use crate::{ProcFile, Result, Root};
 
 /// Byte counters make a scan several times dearer, so most scans leave them out.
 const TRAFFIC_EVERY: Duration = Duration::from_millis(4500);
-/// A departure shows this late at most.
-const REST: Duration = Duration::from_millis(4500);
 const MOST_LISTENERS: usize = 8;
 
 /// A listening or established socket whose local port is the NFS port.
@@ -65,8 +63,8 @@ impl Scanner {
             self.latest.accept_queue == 0
                 && (is_serving || dump(Scope::Listeners).is_some_and(|it| self.is_calm(&it)))
         };
-        let is_due =
-            self.unaccepted > 0 || self.arrivals.scan_is_due(nfsd.map(|nfsd| nfsd.accepts), now, REST);
+        let is_due = self.unaccepted > 0
+            || self.arrivals.scan_is_due(nfsd.map(|nfsd| nfsd.accepts), now, self.arrivals.rest());
         if !is_due && is_calm() {
             return Ok(self.latest.clone());
         }

@@ -22,11 +22,11 @@ fn with_everything_on() -> Headwatch {
     daemon
 }
 
-/// Milliseconds of CPU a second for each of `meters`. Prints where the first one's go.
-fn cpu<const N: usize>(meters: [&Meter; N], seconds: u64) -> [f64; N] {
+/// Milliseconds of CPU a second for each of `meters`, during `work`. Prints where the first one's go.
+fn cpu<const N: usize>(meters: [&Meter; N], work: impl FnOnce()) -> [f64; N] {
     let (threads, commands) = (meters[0].cpu_by_thread(), meters[0].commands_cpu());
     let (before, start) = (meters.map(Meter::cpu), Instant::now());
-    sleep(seconds);
+    work();
     let (after, seconds) = (meters.map(Meter::cpu), start.elapsed().as_secs_f64());
 
     let mut spent = BTreeMap::<String, f64>::new();
@@ -37,7 +37,7 @@ fn cpu<const N: usize>(meters: [&Meter; N], seconds: u64) -> [f64; N] {
     let mut spent: Vec<_> = spent.into_iter().filter(|(_, ms)| *ms >= 0.1).collect();
     spent.sort_by(|a, b| b.1.total_cmp(&a.1));
     let spent: Vec<String> = spent.iter().map(|(name, ms)| format!("{name} {ms:.1}")).collect();
-    println!("  headwatch's threads, ms/s: {}", spent.join(", "));
+    println!("  over {seconds:.0} s; headwatch's threads, ms/s: {}", spent.join(", "));
     println!(
         "  Slurm's commands, counted apart: {:.1} ms/s",
         (meters[0].commands_cpu() - commands) / seconds
@@ -45,27 +45,35 @@ fn cpu<const N: usize>(meters: [&Meter; N], seconds: u64) -> [f64; N] {
     std::array::from_fn(|index| (after[index] - before[index]) / seconds)
 }
 
-fn beside_peers(clients: u32, threads: u32) {
-    nfsd::start(threads);
-    let _disk = Disk::in_memory();
-    let _fleet = Fleet::quiet(clients, EXPORT);
-    let (_slurm, peers) = (Slurm::start(CLOUD), Peers::start());
-    let daemon = with_everything_on();
-    sleep(20);
-
-    println!("{clients} clients, {threads} threads:");
-    let meters = [daemon.daemon.as_ref().unwrap(), &peers.node_exporter, &peers.collectd].map(Meter::of);
-    let (cpu, memory) = (cpu(meters.each_ref(), 120), meters.each_ref().map(Meter::memory));
+fn compare(meters: &[Meter; 3], work: impl FnOnce()) {
+    let (cpu, memory) = (cpu(meters.each_ref(), work), meters.each_ref().map(Meter::memory));
     for (index, name) in ["headwatch", "node_exporter", "collectd"].into_iter().enumerate() {
         let (cpu, memory, anonymous) = (cpu[index], memory[index], meters[index].anonymous_memory());
         println!("  {name:<14}{cpu:>7.1} ms/s{memory:>7.1} MiB resident, {anonymous:.1} of it anonymous");
     }
     println!(
-        "  CPU: {:.0}% of node_exporter's (target: 33%), {:.1} times collectd's. Memory: {:.0}% (target: 60%)",
+        "  CPU: {:.1}% of node_exporter's (target: 15%), {:.1}% of collectd's (target: 60%). Memory: {:.1}% of node_exporter's (target: 50%)",
         100.0 * cpu[0] / cpu[1],
-        cpu[0] / cpu[2],
+        100.0 * cpu[0] / cpu[2],
         100.0 * memory[0] / memory[1]
     );
+}
+
+/// The last 550 clients arrive while it is measured, at five a second.
+fn beside_peers(clients: u32, threads: u32) {
+    nfsd::start(threads);
+    let _disk = Disk::in_memory();
+    let mut fleet = Fleet::quiet(clients - 550, EXPORT);
+    let (_slurm, peers) = (Slurm::start(CLOUD), Peers::start());
+    let daemon = with_everything_on();
+    sleep(20);
+
+    let meters = [daemon.daemon.as_ref().unwrap(), &peers.node_exporter, &peers.collectd].map(Meter::of);
+    println!("{clients} clients, {threads} threads, while clients arrive:");
+    compare(&meters, || fleet.grow_quietly(clients, Duration::from_millis(200), EXPORT));
+    sleep(15);
+    println!("{clients} clients, {threads} threads, steady:");
+    compare(&meters, || sleep(120));
     assert_eq!(
         (daemon.status().figure("connections"), nfsd::threads()),
         (Some(clients.into()), threads.into())
@@ -94,7 +102,7 @@ pub fn growth() {
         wait_until("them to show", 60, || daemon.status().figure("connections") == Some(connections.into()));
         sleep(3);
         println!("{connections} connections, {threads} threads:");
-        let [cpu] = cpu([&meter], 30);
+        let [cpu] = cpu([&meter], || sleep(30));
         println!("  headwatch {cpu:.1} ms/s, {:.1} MiB", meter.memory());
     }
 }
