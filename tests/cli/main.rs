@@ -4,6 +4,7 @@ mod absence;
 mod archives;
 mod aws;
 mod daemon;
+mod docs;
 mod explain;
 mod history;
 mod logs;
