@@ -260,6 +260,8 @@ fn unrecognised_input_is_never_a_clean_bill_of_health() {
     for (input, says) in [
         (&b""[..], "empty"),
         (b"Dear all,\nour cluster is slow at 12:00:00.\n", "2 lines not recognised"),
+        (b"root@head:/etc/slurm # sinfo\n\n", "nothing but blank lines and commands"),
+        (b"[ann@head ~]$ sinfo\nit costs 5$ to run\n", "1 line not recognised, from line 2"),
         (b"\x7fELF\0\0\0", "binary"),
     ] {
         let (code, said) = explain_as(&[], &[input]);

@@ -165,3 +165,23 @@ pub fn was_left_running(state_dir: &Path) -> bool {
         .and_then(|bytes| stored::parse::<Saved>(&bytes))
         .is_ok_and(|saved| saved.running)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_growth_of_a_known_fleet_can_wait_to_be_saved() {
+        let with = |clients| {
+            let mut memory = ControllerState::default();
+            memory.seen.last_served = clients;
+            memory
+        };
+        assert!(only_the_fleet_differs(&with(Some(10)), &with(Some(500))));
+        for (saved, now) in [(None, Some(10)), (Some(0), Some(10)), (Some(10), Some(0))] {
+            assert!(!only_the_fleet_differs(&with(saved), &with(now)));
+        }
+        let standing_down = ControllerState { stand_down_until: Some(Uptime(1)), ..with(Some(500)) };
+        assert!(!only_the_fleet_differs(&with(Some(10)), &standing_down));
+    }
+}

@@ -67,3 +67,17 @@ impl Heaviest {
         [self.jobs.lines(), self.clients.lines()].concat()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whoever_only_stood_out_in_a_calm_moment_is_not_listed() {
+        let mut tally = Tally::default();
+        for (name, load) in [("calm", 9.0), ("culprit", 100.0), ("second", 10.0)] {
+            tally.add(name, load, &name);
+        }
+        assert_eq!(tally.lines(), ["culprit", "second"]);
+    }
+}

@@ -63,9 +63,7 @@ impl Scanner {
             self.latest.accept_queue == 0
                 && (is_serving || dump(Scope::Listeners).is_some_and(|it| self.is_calm(&it)))
         };
-        let is_due = self.unaccepted > 0
-            || self.arrivals.scan_is_due(nfsd.map(|nfsd| nfsd.accepts), now, self.arrivals.rest());
-        if !is_due && is_calm() {
+        if !self.is_due(nfsd.map(|nfsd| nfsd.accepts), now) && is_calm() {
             return Ok(self.latest.clone());
         }
         let accepts = counters::read_again(&mut self.counters, root).ok().map(|counters| counters.accepts);
@@ -84,6 +82,10 @@ impl Scanner {
         self.pace(&scanned, now);
         self.latest = scanned;
         Ok(self.latest.clone())
+    }
+
+    fn is_due(&self, accepts: Option<u64>, now: Uptime) -> bool {
+        self.unaccepted > 0 || self.arrivals.scan_is_due(accepts, now, self.arrivals.rest())
     }
 
     /// Only plain growth can wait. Reconnects are counted from each second's scan.
@@ -131,6 +133,27 @@ mod tests {
     #[test]
     fn sock_diag_and_proc_agree_on_real_sockets() {
         ["127.0.0.1:0", "[::1]:0"].into_iter().for_each(agree_at);
+    }
+
+    /// Whether the second after the last of these scans brings another. Each has nfsd's accepts and the first connections.
+    fn scans_again(scans: &[(u64, u64)]) -> bool {
+        let (mut scanner, mut now) = (Scanner::default(), Uptime(0));
+        for &(accepts, first_connections) in scans {
+            now.0 += 20_000;
+            let scanned =
+                Sockets { open: 1000, accepts: Some(accepts), first_connections, ..Sockets::default() };
+            scanner.pace(&scanned, now);
+            scanner.latest = scanned;
+        }
+        scanner.is_due(scanner.latest.accepts, Uptime(now.0 + 1000))
+    }
+
+    #[test]
+    fn plain_growth_rests_but_a_reconnect_or_an_accept_that_is_still_to_come_does_not() {
+        assert!(!scans_again(&[(1000, 1000), (1060, 1060)]));
+        assert!(scans_again(&[(1000, 1000), (1061, 1060)]));
+        assert!(scans_again(&[(1000, 1000), (1059, 1060)]));
+        assert!(!scans_again(&[(1000, 1000), (1059, 1060), (1060, 1060)]));
     }
 
     fn agree_at(address: &str) {
