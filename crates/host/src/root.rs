@@ -53,8 +53,7 @@ fn bytes(file: &File, path: impl AsRef<Path>) -> Result<Vec<u8>> {
 }
 
 pub(crate) fn text(file: &File, path: impl AsRef<Path>) -> Result<String> {
-    let text = String::from_utf8(bytes(file, path)?);
-    Ok(text.unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+    Ok(String::from_utf8_lossy(&bytes(file, path)?).into_owned())
 }
 
 #[cfg(test)]

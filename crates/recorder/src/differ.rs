@@ -18,8 +18,8 @@ pub(crate) struct Differ {
 impl Differ {
     /// Takes the next tick, and returns the patch that leads to it.
     pub fn advance(&mut self, mut tick: Tick) -> serde_json::Result<Value> {
-        let mut members = Map::new();
-        if self.json.is_object() && self.differs_only_in_readings(&mut tick) {
+        let patch = if self.json.is_object() && self.differs_only_in_readings(&mut tick) {
+            let mut members = Map::new();
             let mut note =
                 |name: &str, patch: Option<Value>| members.extend(patch.map(|it| (name.into(), it)));
             macro_rules! compare {
@@ -31,12 +31,12 @@ impl Differ {
             each_reading!(compare);
             note("now", replace(member(&mut self.json, "now"), tick.now.0.into()));
             note("wall", replace(member(&mut self.json, "wall"), tick.wall.as_millisecond().into()));
-        } else if let Some(patch) = replace(&mut self.json, serde_json::to_value(&tick)?) {
-            self.tick = tick;
-            return Ok(patch);
-        }
+            members.into()
+        } else {
+            replace(&mut self.json, serde_json::to_value(&tick)?).unwrap_or(json!({}))
+        };
         self.tick = tick;
-        Ok(members.into())
+        Ok(patch)
     }
 
     /// And in its time. Both ticks are left as they were.

@@ -1,6 +1,5 @@
 //! Runs one command, with a deadline and a cap on its output.
 
-use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -152,11 +151,7 @@ fn read_lines(output: &UnixStream, deadline: Instant, mut each: impl FnMut(&str)
             0 => return Ok(()),
             LONGEST_LINE => return Err(io::Error::other("a line of its output is longer than 1 MiB")),
             _ if total > MOST_OUTPUT => return Err(io::Error::other("its output is larger than 128 MiB")),
-            _ => each(
-                str::from_utf8(&line)
-                    .map_or_else(|_| String::from_utf8_lossy(&line), Cow::from)
-                    .trim_end_matches('\n'),
-            ),
+            _ => each(String::from_utf8_lossy(&line).trim_end_matches('\n')),
         }
     }
 }

@@ -169,13 +169,10 @@ fn describe(input: &Input) -> String {
         );
     let parts: Vec<String> =
         formats.into_iter().chain(unrecognised).chain(input.problems.iter().cloned()).collect();
-    format!(
-        "{}: {}",
-        input.name,
-        if parts.is_empty() {
-            if input.lines == 0 { "empty" } else { "nothing but blank lines and commands" }.into()
-        } else {
-            parts.join("; ")
-        }
-    )
+    let what = match (parts.is_empty(), input.lines) {
+        (true, 0) => "empty".into(),
+        (true, _) => "nothing but blank lines and commands".into(),
+        (false, _) => parts.join("; "),
+    };
+    format!("{}: {what}", input.name)
 }
