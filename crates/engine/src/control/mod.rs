@@ -93,6 +93,11 @@ impl Controller {
         self.raises[reason as usize].as_ref()
     }
 
+    /// Whether the latest trial has yet to show that its threads are worth keeping.
+    pub fn trial_is_unproven(&self) -> bool {
+        (self.memory.lessons.trial.as_ref()).map_or(self.starvation.is_inconclusive, |trial| !trial.relieved)
+    }
+
     pub fn step(&mut self, tick: &Tick, history: &History, settings: &Settings) -> Assessment {
         let now = tick.now;
         let mut events = Vec::new();

@@ -54,16 +54,18 @@ pub(crate) struct Starvation {
     /// A slowdown has voided a trial, and none has succeeded since. Only one is voided, or a disk
     /// whose burst credit runs out in every trial would take the count to the ceiling.
     has_voided: bool,
+    /// The latest trial was dropped without showing whether it helped.
+    pub is_inconclusive: bool,
 }
 
 impl Starvation {
     pub fn begin_trial(&mut self, to: u32, at: Uptime) {
         self.measure_afresh(to, at);
-        self.judging = true;
+        (self.judging, self.is_inconclusive) = (true, false);
     }
 
     fn measure_afresh(&mut self, threads: u32, from: Uptime) {
-        *self = Self { count: Some((threads, from)), has_voided: self.has_voided, ..Self::default() };
+        (self.count, self.busy, self.judging) = (Some((threads, from)), BusySeconds::default(), false);
     }
 
     /// Adds a sentence to `notes` whenever a trial is judged.
@@ -171,6 +173,7 @@ impl Starvation {
     ) -> Option<String> {
         if !measured.is_same_sort(&trial.before) {
             let give_up = trial.relieved || self.busy.total >= limits.patience.0;
+            self.is_inconclusive = give_up && !trial.relieved;
             return give_up
                 .then(|| format!("The load has changed since {}, so headwatch cannot tell whether that helped. It starts afresh", step(trial)));
         }
@@ -186,7 +189,7 @@ impl Starvation {
             Payoff::Nearly | Payoff::TooLittle => {
                 let mut spans = self.throughput(TRIAL_END, load, now, limits).into_iter().chain([after]);
                 if let Some(slow) = spans.find(|it| !self.has_voided && disk_slowed_by_itself(trial, it)) {
-                    self.has_voided = true;
+                    (self.has_voided, self.is_inconclusive) = (true, true);
                     self.measure_afresh(trial.to, now);
                     return Some(describe_slowdown(trial, &slow));
                 }

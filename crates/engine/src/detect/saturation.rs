@@ -190,9 +190,8 @@ fn relieved(view: &View) -> Option<Finding> {
     let change = raise.change.as_ref()?;
     let lessons = &view.controller.memory.lessons;
     let wasted = lessons.bottlenecks.iter().any(|known| known.to == change.target());
-    let unproven = lessons.trial.as_ref().is_some_and(|trial| !trial.relieved);
     let summary = format!("NFS requests were waiting for a thread, so headwatch raised {change}.");
-    (!wasted && !unproven).then(|| {
+    (!wasted && !view.controller.trial_is_unproven()).then(|| {
         Finding::new(Kind::NFSD_THREAD_STARVATION, Severity::Info, summary)
             .subjects(["nfsd"])
             .evidence([format!("Before the raise: {}", raise.because)])

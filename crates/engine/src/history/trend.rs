@@ -41,3 +41,18 @@ impl Trend {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_the_clock_steps_back_a_repeated_time_has_only_its_new_strain() {
+        let (mut trend, at) = (Trend::default(), |second| Timestamp::from_second(second).unwrap());
+        for (second, steal) in [(10, 0.25), (20, 1.0), (30, 1.0), (15, 0.75)] {
+            trend.push(at(second), Strain { steal, ..Strain::default() });
+        }
+        let steal = |from, to| trend.mean(at(from), at(to)).map(|strain| strain.steal);
+        assert_eq!((steal(0, 40), steal(16, 40)), (Some(0.5), None));
+    }
+}

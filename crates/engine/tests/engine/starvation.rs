@@ -360,3 +360,17 @@ fn without_the_disks_figures_no_trial_is_void() {
     head.run_with(60, |tick| tick.storage = failed()).assert_never(Kind::NFSD_STORAGE_BOUND);
     assert_eq!((head.threads, void_trials(&head)), (16, 0));
 }
+
+#[test]
+fn threads_from_a_void_trial_are_not_offered_for_keeping() {
+    let mut head = Head::new(8);
+    load_until_a_trial_begins(&mut head, QUICK);
+    for _ in 0..30 {
+        if void_trials(&head) == 0 {
+            load(&mut head, SLOWED, 128, 1);
+        }
+    }
+    load(&mut head, SLOWED, 0, 60);
+    assert_eq!((void_trials(&head), head.threads), (1, 16));
+    assert_eq!(head.report.findings, []);
+}
