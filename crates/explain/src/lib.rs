@@ -17,7 +17,7 @@ use headwatch_model::text::{clipped, printable};
 use headwatch_model::{Finding, Settings};
 use headwatch_signatures::Catalogue;
 use serde::Serialize;
-pub use unpack::{MOST_FILES, is_worth_reading};
+pub use unpack::{MOST_ENTRIES, MOST_FILES, is_worth_reading};
 
 /// What became of one input, or of one file in an archive.
 #[derive(Debug, Default, Serialize)]

@@ -11,7 +11,7 @@ use crate::Explainer;
 
 pub const MOST_FILES: usize = 10_000;
 /// With those that are passed over, of which an sosreport has many.
-const MOST_ENTRIES: usize = 200_000;
+pub const MOST_ENTRIES: usize = 200_000;
 /// A rotated log in a compressed tar inside a zip is four layers.
 const MOST_LAYERS: u32 = 5;
 /// A flood of one message with its timestamps shrinks about fifty times.

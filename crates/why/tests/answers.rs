@@ -371,3 +371,13 @@ fn hidden_jobs_lose_their_numbers() {
         "JobID 0 - é JobId=0 on n1, job 0, jobs"
     );
 }
+
+#[test]
+fn an_array_with_more_reasons_than_are_kept_still_counts_the_tasks_of_those_that_are() {
+    let mut groups = Groups::new(ID);
+    for task in 0..300 {
+        let id = JobId { task: Some(task), ..ID };
+        groups.add(Job { id, ..pending(&format!("Reason{}", task % 100)) });
+    }
+    assert_eq!(Vec::from_iter(groups.into_cases().iter().map(|case| case.tasks_alike)), [3; 64]);
+}

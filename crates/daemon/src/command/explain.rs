@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use headwatch_explain::{Explainer, Explanation, Input, MOST_FILES, is_worth_reading};
+use headwatch_explain::{Explainer, Explanation, Input, MOST_ENTRIES, MOST_FILES, is_worth_reading};
 use headwatch_model::text::{self, printable};
 use headwatch_recorder::Segment;
 use walkdir::WalkDir;
@@ -13,7 +13,6 @@ use crate::cli::GlobalArgs;
 use crate::view::{self, findings, row};
 use crate::{Exit, config};
 
-const MOST_ENTRIES: usize = 200_000;
 /// An archive can have thousands.
 const MOST_DESCRIBED: usize = 20;
 

@@ -9,7 +9,7 @@ use headwatch_slurm::parse::values::{self, leading};
 use super::Scanner;
 use crate::case::LineRef;
 
-const JOB_STATES: &str = "COMPLETED FAILED CANCELLED TIMEOUT OUT_OF_MEMORY NODE_FAIL BOOT_FAIL PREEMPTED DEADLINE RUNNING PENDING REQUEUED SUSPENDED";
+const UNFINISHED_STATES: [&str; 4] = ["RUNNING", "PENDING", "REQUEUED", "SUSPENDED"];
 const UNIT_LABELS: &str =
     "Loaded Docs Process Main Tasks Memory CPU CGroup Drop-In Invocation TriggeredBy Where What Condition";
 const MOST_EXPORTS: usize = 1000;
@@ -207,7 +207,7 @@ impl Scanner<'_> {
         // Empty cells leave no trace in the plain format, so the first three are known by their looks.
         let state = row.iter().find_map(|cell| {
             let word = cell.split([' ', '+']).next().filter(|word| word.len() >= 6)?;
-            JOB_STATES.split(' ').find(|state| state.starts_with(word))
+            values::job_ends().chain(UNFINISHED_STATES).find(|state| state.starts_with(word))
         });
         let id = row
             .iter()

@@ -48,9 +48,14 @@ pub fn node_state(text: &str) -> Option<NodeState> {
     Some(NodeState(flags))
 }
 
+/// The states of a job that is over.
+pub fn job_ends() -> impl Iterator<Item = &'static str> {
+    "COMPLETED FAILED CANCELLED TIMEOUT OUT_OF_MEMORY NODE_FAIL BOOT_FAIL PREEMPTED DEADLINE".split(' ')
+}
+
 pub fn job_state(text: &str) -> Option<JobState> {
-    const OTHERS: &str = "CF CG CA F TO NF S ST OOM PR RQ RH RF BF DL SE SI SO RS RV RD CONFIGURING COMPLETING CANCELLED FAILED \
-                          TIMEOUT NODE_FAIL SUSPENDED STOPPED OUT_OF_MEMORY PREEMPTED REQUEUED BOOT_FAIL DEADLINE";
+    const OTHERS: &str = "CF CG CA F TO NF S ST OOM PR RQ RH RF BF DL SE SI SO RS RV RD \
+                          CONFIGURING COMPLETING SUSPENDED STOPPED REQUEUED";
     // squeue's long format cuts the state at eight characters.
     let is = |name: &str| {
         name.eq_ignore_ascii_case(text)
@@ -60,7 +65,7 @@ pub fn job_state(text: &str) -> Option<JobState> {
         () if is("PD") || is("PENDING") => Some(JobState::Pending),
         () if is("R") || is("RUNNING") => Some(JobState::Running),
         () if is("CD") || is("COMPLETED") => Some(JobState::Completed),
-        () => OTHERS.split(' ').any(is).then_some(JobState::Other),
+        () => OTHERS.split(' ').chain(job_ends()).any(is).then_some(JobState::Other),
     }
 }
 

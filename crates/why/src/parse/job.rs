@@ -179,9 +179,7 @@ impl Job {
     }
 
     pub fn has_ended(&self) -> bool {
-        const ENDS: &str =
-            "COMPLETED CANCELLED FAILED TIMEOUT NODE_FAIL OUT_OF_MEMORY PREEMPTED BOOT_FAIL DEADLINE";
-        ENDS.split(' ').any(|state| state == self.state)
+        values::job_ends().any(|state| state == self.state)
     }
 
     pub fn node_count(&self) -> u64 {
