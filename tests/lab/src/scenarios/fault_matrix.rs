@@ -87,6 +87,9 @@ fn rig() -> &'static Rig {
             cd /etc/systemd/system; mkdir systemd-journald.service.d
             printf '[Service]\\nWatchdogSec=0\\n' >systemd-journald.service.d/lab.conf
             systemctl daemon-reload; systemctl restart systemd-journald");
+        // mountd logs each client to syslog. With journald stopped it would block after a few hundred, and
+        // admit no more. The daemon logs to journald's own socket.
+        fs::remove_file("/dev/log").unwrap();
         let aws = FakeAws::start();
         let environment = aws_environment(&aws.endpoint).map(|(name, value)| format!("{name}={value}\n"));
         fs::write("/etc/headwatch/environment", environment.concat()).unwrap();
@@ -199,12 +202,15 @@ pub fn slurm_commands_shed_the_daemons_privileges() {
 fn storm_amid(failures: &[Failure], (threads, clients, per_second): Storm) {
     let rig = rig();
     let pid = start_afresh(rig, threads);
+    // After a failure the faults must end first, or the fleet could wait for ever to unmount.
+    #[allow(clippy::needless_late_init)]
+    let fleet;
     let faults: Vec<Fault> = failures.iter().filter_map(|failure| failure.begin(rig, clients)).collect();
     let before = nfsd::accepts();
     // The raise is due at four fifths of the limit.
     let limit = (threads + 3) * 20;
     let steps = [(limit / 2, 1), (limit * 3 / 4, -2), (clients, 1)];
-    let fleet = Fleet::arriving(clients, per_second, "/", |arrived| {
+    fleet = Fleet::arriving(clients, per_second, "/", |arrived| {
         let due = steps.iter().filter(|(at, _)| *at == arrived && failures.contains(&ClockStepped));
         due.for_each(|(_, days)| faults::step_clock(*days));
     });
