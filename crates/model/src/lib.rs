@@ -2,6 +2,7 @@
 
 pub mod change;
 pub mod finding;
+pub mod json;
 mod kind;
 pub mod log;
 pub mod report;

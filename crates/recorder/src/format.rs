@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use headwatch_model::change::Change;
+use headwatch_model::json::{FromJson, through_value};
 use headwatch_model::report::Event;
 use headwatch_model::state::ControllerState;
 use headwatch_model::{Settings, Tick};
@@ -38,6 +39,7 @@ pub struct Header {
     /// The first tick's number within the run, and its time.
     pub sample: u64,
     pub time: Timestamp,
+    #[serde(deserialize_with = "through_value")]
     pub memory: ControllerState,
 }
 
@@ -72,9 +74,15 @@ impl<'de> Visitor<'de> for NextLine<'_> {
             match &*name {
                 "tick" if line.tick.is_some() => return Err(Error::duplicate_field("tick")),
                 "tick" => line.tick = Some(object.next_value_seed(&mut *self.0)?),
-                "settings" => line.settings = object.next_value()?,
-                "events" => line.events = object.next_value()?,
-                "action" => line.action = object.next_value()?,
+                "settings" => {
+                    line.settings = FromJson::from_json(&object.next_value()?).map_err(Error::custom)?
+                }
+                "events" => {
+                    line.events = FromJson::from_json(&object.next_value()?).map_err(Error::custom)?
+                }
+                "action" => {
+                    line.action = FromJson::from_json(&object.next_value()?).map_err(Error::custom)?
+                }
                 _ => _ = object.next_value::<IgnoredAny>()?,
             }
         }

@@ -8,6 +8,7 @@ use std::sync::mpsc::sync_channel;
 
 use flate2::read::MultiGzDecoder;
 use headwatch_model::Tick;
+use headwatch_model::json::FromJson;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -20,7 +21,7 @@ const LONGEST_LINE: u64 = 8 << 20;
 /// How loosely the size of the tick is known.
 const MEASURE_EVERY: u64 = 64 << 10;
 /// A batch ends once its ticks, as JSON, could be this large together.
-const BATCH_BYTES: u64 = 4 << 20;
+const BATCH_BYTES: u64 = 1 << 20;
 /// Far more than the writer puts in a segment.
 const MOST_TICKS: u64 = 100_000;
 
@@ -61,7 +62,7 @@ impl Segment {
             Some(version) if version > VERSION.into() => {
                 return Err(io::Error::other(format!("format version {version} needs a later headwatch")));
             }
-            Some(_) => serde_json::from_value(first)?,
+            Some(_) => Header::deserialize(&first)?,
         };
         Ok(Self {
             ticks: 0,
@@ -147,7 +148,7 @@ impl Segment {
             1 if !has_followed || has_complaints() => {
                 self.updates.replace_tick(migrate::from_version_1(json)?)
             }
-            _ if !has_followed => self.updates.replace_tick(Tick::deserialize(json)?),
+            _ if !has_followed => self.updates.replace_tick(Tick::from_json(json)?),
             _ => {}
         }
         let has_more = settings.is_some() || !events.is_empty() || action.is_some();

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use headwatch_model::change::Change;
+use headwatch_model::json::FromJson;
 use headwatch_model::report::Event;
 use headwatch_model::{Reading, Settings, Tick, Uptime};
 use jiff::Timestamp;
+use serde::Deserializer;
 use serde::de::DeserializeSeed;
-use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::format::each_reading;
@@ -53,7 +54,7 @@ impl Update {
                     let at = Uptime(json["value"]["at"].as_u64()?);
                     return Some(Self::Time(|tick, at| set_time(&mut tick.$name, at), at));
                 } else if name == stringify!($name) {
-                    let reading = Reading::deserialize(json).ok()?;
+                    let reading = Reading::from_json(json).ok()?;
                     return Some(Self::Other(Box::new(|tick| tick.$name = reading)));
                 }
             };

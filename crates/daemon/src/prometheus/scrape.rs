@@ -132,7 +132,7 @@ impl Page<'_> {
         for health in all.iter().filter(|health| matches!(health.state, State::Ok | State::Failing)) {
             *by_name.entry(&health.name).or_insert(true) &= health.state == State::Ok;
         }
-        let series = by_name.into_iter().map(|(name, is_ok)| (vec![(label, name.clone())], is_ok.into()));
+        let series = by_name.into_iter().map(|(name, is_ok)| (vec![(label, name.to_string())], is_ok.into()));
         self.family(&format!("{label}_ok"), help, MetricType::Gauge, series)
     }
 

@@ -49,7 +49,7 @@ pub fn by_detail<'a>(all: impl IntoIterator<Item = &'a Health>) -> Vec<(String, 
     for health in all {
         match groups.iter_mut().find(|(_, detail)| *detail == health.detail) {
             Some((names, _)) => *names += &format!(", {}", health.name),
-            None => groups.push((health.name.clone(), &health.detail)),
+            None => groups.push((health.name.to_string(), &health.detail)),
         }
     }
     groups

@@ -157,7 +157,7 @@ impl Starvation {
         now: Uptime,
         limits: &Saturation,
     ) -> Option<Throughput> {
-        let device = load.disk.as_ref().map(|disk| disk.volume.device.as_str());
+        let device = load.disk().map(|disk| disk.volume.device.as_str());
         self.busy.saturated_throughput(span, device, now, limits)
     }
 
@@ -223,7 +223,7 @@ fn step(trial: &Trial) -> String {
 
 /// Requests no longer wait, either because the threads suffice or because the load has left.
 fn judge_calm(trial: &mut Trial, load: &Load) -> String {
-    let disk = load.disk.as_ref();
+    let disk = load.disk();
     let (iops, bytes) = disk.map_or((0.0, 0.0), |disk| (disk.iops, disk.bytes));
     let now = Throughput { requests: load.requests, iops, bytes, ..Throughput::default() };
     trial.relieved = now.disk_gains(&trial.before)[1] >= 0.9;
@@ -235,7 +235,7 @@ fn judge_calm(trial: &mut Trial, load: &Load) -> String {
 
 /// Names the storage in a way that outlasts a reboot, which may renumber the devices.
 fn volume_of(load: &Load) -> Option<String> {
-    let disks = &load.disk.as_ref()?.volume.disks;
+    let disks = &load.disk()?.volume.disks;
     let mut names: Vec<&String> =
         disks.iter().map(|disk| disk.serial.as_ref().unwrap_or(&disk.device)).collect();
     names.sort();
@@ -243,8 +243,9 @@ fn volume_of(load: &Load) -> Option<String> {
 }
 
 fn throttling(history: &History, load: &Load, now: Uptime, settings: &Settings) -> Option<SaturationState> {
-    let beneath_export =
-        |device: &str| load.disk.iter().flat_map(|disk| &disk.volume.disks).any(|disk| disk.device == device);
+    let beneath_export = |device: &str| {
+        load.disk().into_iter().flat_map(|disk| &disk.volume.disks).any(|disk| disk.device == device)
+    };
     let mut volumes = history.ebs_throttling(now, &settings.host).into_iter().flatten();
     let mut allowances = history.network_throttling(now, &settings.host).into_iter().flatten();
     let disk = volumes.any(|(volume, ..)| beneath_export(&volume.device));

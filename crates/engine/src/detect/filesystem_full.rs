@@ -49,7 +49,8 @@ fn judge_one(view: &View, filesystem: &Filesystem, inodes: bool) -> Option<Findi
     let path = &filesystem.mount_point;
     let usage_of = |filesystem: &Filesystem| if inodes { filesystem.inodes } else { filesystem.bytes };
     let Usage { used, free } = usage_of(filesystem);
-    let share = usage_of(filesystem).share()?;
+    let lowest = limits.filesystem_percent.share().min(limits.filesystem_critical_percent.share());
+    let share = usage_of(filesystem).share().filter(|share| *share >= lowest.min(FORECAST_FROM))?;
 
     let growth = view.history.filesystems.since(view.ago(GROWTH_WINDOW)).find_map(|(then, all)| {
         let earlier = usage_of(all.iter().find(|other| other.mount_point == *path && other.error.is_none())?);

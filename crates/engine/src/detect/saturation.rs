@@ -28,7 +28,7 @@ fn judge(view: &View) -> Verdict {
     let decision = view.decision(Reason::Starvation);
     // What the trace says of another volume is no evidence about this one.
     let traced = view.latency().filter(|latency| {
-        let devices = view.traced_disk(latency, start).zip(load.disk.as_ref());
+        let devices = view.traced_disk(latency, start).zip(load.disk());
         devices.is_some_and(|(traced, busiest)| traced.volume.device == busiest.volume.device)
     });
     let finding = match pressure {
@@ -80,7 +80,7 @@ fn starved(load: &Load, decision: Option<&Decision>) -> Finding {
         .certainty(Certainty::Likely)
         .subjects(["nfsd"])
         .evidence([load.describe()])
-        .evidence(load.disk.as_ref().map(|disk| disk.describe()))
+        .evidence(load.disk().map(|disk| disk.describe()))
         .ruled_out([cpu_has_room(load), "A stall: requests still complete".into()])
         .explained_by(&[Kind::NETWORK_ALLOWANCE_EXCEEDED])
         .fix(fix)
@@ -91,7 +91,7 @@ fn storage_bound(view: &View, load: &Load, trial: Option<&Bottleneck>, traced: O
         Some(trial) if !trial.disk_was_queueing() => Certainty::Possible,
         _ => Certainty::Certain,
     };
-    let (summary, fix) = match &load.disk {
+    let (summary, fix) = match &load.disk() {
         Some(disk) => {
             let (label, iops, bytes) = (disk.volume.label(), disk.iops, text::bytes(disk.bytes));
             let because = traced.map(culprits::because).unwrap_or_default();
@@ -114,7 +114,7 @@ fn storage_bound(view: &View, load: &Load, trial: Option<&Bottleneck>, traced: O
             "Look at the storage behind the exports, which is not a block device of this machine.".into(),
         ),
     };
-    let disks = load.disk.iter().flat_map(|disk| {
+    let disks = load.disk().into_iter().flat_map(|disk| {
         let beneath = disk.volume.disks.iter().map(|disk| &disk.device);
         [&disk.volume.device].into_iter().chain(beneath.filter(|device| **device != disk.volume.device))
     });
@@ -125,7 +125,7 @@ fn storage_bound(view: &View, load: &Load, trial: Option<&Bottleneck>, traced: O
     let finding = Finding::new(Kind::NFSD_STORAGE_BOUND, Severity::Warning, summary)
         .certainty(certainty)
         .subjects(disks)
-        .evidence(load.disk.as_ref().map(|disk| disk.describe()))
+        .evidence(load.disk().map(|disk| disk.describe()))
         .evidence([load.describe()])
         .ruled_out([threads, cpu_has_room(load)])
         .explained_by(&[Kind::EBS_LIMIT_EXCEEDED])
@@ -145,7 +145,7 @@ fn lock_bound(load: &Load, trial: &Bottleneck) -> Finding {
         .certainty(Certainty::Likely)
         .subjects(["nfsd"])
         .evidence([load.describe()])
-        .evidence(load.disk.as_ref().map(|disk| disk.describe()))
+        .evidence(load.disk().map(|disk| disk.describe()))
         .ruled_out([format!("Too few threads: {}", trial.describe()), disk, cpu_has_room(load)])
         .fix(
             "Find the job whose nodes all create, remove or write in the same place, and give each of its tasks a \
@@ -179,7 +179,7 @@ fn cpu_bound(view: &View, load: &Load, start: Uptime) -> Finding {
         .evidence(
             cpu_stall.map(|share| format!("Tasks waited for a CPU {} of the time", text::percent(share))),
         )
-        .evidence(load.disk.as_ref().filter(|disk| disk.iops > 0.0).map(|disk| disk.describe()))
+        .evidence(load.disk().filter(|disk| disk.iops > 0.0).map(|disk| disk.describe()))
         .ruled_out(["Too few threads: more would only queue for the same CPUs"])
         .explained_by(&[Kind::CPU_STEAL])
         .fix(fix)

@@ -23,11 +23,16 @@ pub(crate) struct Load<'a> {
     pub busy: f64,
     pub waited: f64,
     pub cpu: f64,
-    /// The volume with the longest queue, if the exports are on block devices.
-    pub disk: Option<DiskLoad<'a>>,
+    history: &'a History,
+    start: Uptime,
 }
 
-impl Load<'_> {
+impl<'a> Load<'a> {
+    /// The volume with the longest queue, if the exports are on block devices.
+    pub fn disk(&self) -> Option<DiskLoad<'a>> {
+        self.history.busiest_disk(self.start)
+    }
+
     pub fn saturated(&self, limits: &Saturation) -> bool {
         self.waiting(limits) && self.busy >= limits.busy_percent.share()
     }
@@ -94,18 +99,20 @@ impl History {
             busy: (busy / samples / f64::from(threads)).min(1.0),
             waited: self.waited_share(start)?,
             cpu: 1.0 - self.cpu_share(start, |system| system.cpu_spare)?,
-            disk: self.busiest_disk(start),
+            history: self,
+            start,
         })
     }
 
     /// The share of wake-ups that found no idle thread. The columns of `pool_stats` changed
     /// meaning three times; the larger of the first two is the total on every kernel.
     pub fn waited_share(&self, start: Uptime) -> Option<f64> {
-        let total = self.pools.rate(start, |old, new| {
-            let (old, new) = (old.stats?, new.stats?);
-            Some(new.arrived.checked_sub(old.arrived)?.max(new.enqueued.checked_sub(old.enqueued)?))
-        })?;
-        let woken = self.pools.rate(start, |old, new| new.stats?.woken.checked_sub(old.stats?.woken))?;
+        let [total, woken] = self.pools.rates(start, |old, new| {
+            let Some((old, new)) = old.stats.zip(new.stats) else { return [None; 2] };
+            let both = new.arrived.checked_sub(old.arrived).zip(new.enqueued.checked_sub(old.enqueued));
+            [both.map(|(arrived, enqueued)| arrived.max(enqueued)), new.woken.checked_sub(old.woken)]
+        });
+        let (total, woken) = total.zip(woken)?;
         Some(if total < FEWEST_WAKE_UPS { 0.0 } else { (1.0 - woken / total).clamp(0.0, 1.0) })
     }
 
@@ -126,9 +133,11 @@ impl History {
     }
 
     pub fn cpu_share(&self, start: Uptime, part: impl Fn(&System) -> u64) -> Option<f64> {
-        // The kernel's iowait counter can step backwards.
-        let part = self.system.rate(start, |old, new| Some(part(new).saturating_sub(part(old))))?;
-        let total = self.system.rate(start, |old, new| new.cpu_total.checked_sub(old.cpu_total))?;
+        let [part, total] = self.system.rates(start, |old, new| {
+            // The kernel's iowait counter can step backwards.
+            [Some(part(new).saturating_sub(part(old))), new.cpu_total.checked_sub(old.cpu_total)]
+        });
+        let (part, total) = part.zip(total)?;
         (total > 0.0).then(|| (part / total).min(1.0))
     }
 

@@ -8,6 +8,7 @@ mod slurm;
 use std::sync::Arc;
 use std::time::Duration;
 
+use compact_str::CompactString;
 pub use host::*;
 use jiff::Timestamp;
 pub use latency::*;
@@ -69,7 +70,8 @@ impl<T> Reading<T> {
 /// How one source or sink is doing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Health {
-    pub name: String,
+    /// Each tick has some twenty of these, and this type holds a short text without allocating.
+    pub name: CompactString,
     pub state: State,
     pub detail: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
