@@ -63,10 +63,14 @@ fn a_bad_config_exits_2_and_a_bad_edit_keeps_the_last_good_settings() {
 fn a_pause_outlasts_a_kill() {
     let machine = Machine::server();
     let mut daemon = machine.headwatch("").started(&[]);
+    let copy = machine.path("run/headwatch/state.json");
+    let older_copy = wait_for("the copy in memory", 30, || fs::read_to_string(&copy).ok());
     assert_says(daemon.run(&["pause", "2h"]), &["paused until"]);
     let saved = || fs::read_to_string(daemon.state_dir.join("state.json")).unwrap_or_default();
     wait_until("the pause to be saved", 30, || saved().contains("\"paused\":{"));
     daemon.kill();
+    // As if the kill had come between the writes of the two copies.
+    fs::write(copy, older_copy.replace("\"was_on_disk\":true", "\"was_on_disk\":false")).unwrap();
     machine.connect(350);
     daemon.start(&[]);
     assert_says(daemon.wait_for_finding("nfsd-connection-limit", "warning", 30), &["paused"]);
@@ -133,6 +137,29 @@ fn a_read_that_hangs_stops_neither_sampling_nor_status_nor_a_restart() {
     // Lets the stuck helpers go.
     drop(fs::File::options().read(true).write(true).open(&hung).unwrap());
     fs::remove_file(hung).unwrap();
+}
+
+#[test]
+fn helpers_hold_only_their_own_pipes_are_replaced_when_killed_and_end_with_the_daemon() {
+    let machine = Machine::server();
+    let mut daemon = machine.headwatch("").started(&[]);
+    daemon.wait_samples(2);
+    let pid = daemon.daemon.as_ref().unwrap().0.id();
+    let helpers = || sh(&format!("pgrep -P {pid} headwatch-help | xargs"));
+    let first = helpers();
+    // The shell has the three standard streams, and whatever every process inherits here.
+    let open_files = |pid: &str| sh(&format!("ls /proc/{pid}/fd; true"));
+    assert_eq!(Vec::from_iter(first.split(' ').map(open_files)), [open_files("$$"), open_files("$$")]);
+
+    sh(&format!("kill -KILL {first}"));
+    machine.connect(350);
+    wait_until("the raise", 30, || machine.threads() == 32);
+    let is_new = |pid: &&str| first.split(' ').all(|old| old != *pid);
+    wait_until("two new helpers", 30, || helpers().split(' ').filter(is_new).count() == 2);
+
+    let second = helpers().replace(' ', ",");
+    daemon.kill();
+    wait_until("their end", 30, || sh(&format!("ps -o state= -p {second} | grep -v Z || true")).is_empty());
 }
 
 #[test]

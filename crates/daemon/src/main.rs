@@ -60,11 +60,10 @@ fn dispatch(Cli { command, args }: Cli) -> anyhow::Result<Exit> {
 }
 
 fn main() -> ExitCode {
-    let result = match source::helper::root_if_this_is_one() {
-        Some(root) => source::helper::serve(&root),
-        None => dispatch(Cli::parse()),
-    };
-    match result {
+    if let Some(root) = source::helper::root_if_this_is_one() {
+        source::helper::serve(&root);
+    }
+    match dispatch(Cli::parse()) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
             let lines: Vec<String> = format!("{error:#}").lines().map(printable).collect();

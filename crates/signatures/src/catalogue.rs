@@ -13,7 +13,7 @@ use crate::signature::{Entry, Samples, Signature};
 const BUILT_IN: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/files.rs"));
 const MOST_SIGNATURES: usize = 5000;
 /// A longer start of a literal would only make the automaton larger.
-const LONGEST_KEY: usize = 20;
+const LONGEST_KEY: usize = 13;
 
 pub struct File {
     pub name: String,
@@ -129,8 +129,8 @@ impl Catalogue {
 
     fn new(site: Vec<Signature>, mut built_in: Vec<Signature>) -> Self {
         built_in.sort_by_key(|signature| signature.follows.is_empty());
-        let mut signatures = [site, built_in].concat();
-        signatures.retain(|signature| !signature.disabled);
+        let mut signatures =
+            Vec::from_iter(site.into_iter().chain(built_in).filter(|signature| !signature.disabled));
         signatures.sort_by_key(|signature| (signature.is_unexplained(), signature.fallback));
 
         let meanings = signatures.iter().map(|signature| &signature.meaning);

@@ -15,7 +15,7 @@ use headwatch_model::text::{count, printable};
 use headwatch_worker::{self as worker, command};
 
 use crate::cli::GlobalArgs;
-use crate::source::helper::{Call, Controls, Helper};
+use crate::source::helper::{Call, Controls, Helpers};
 use crate::{Exit, view};
 
 const NFSD_LIMIT: Duration = Duration::from_secs(10);
@@ -74,7 +74,7 @@ pub fn run(args: &GlobalArgs, options: &Options) -> Result<Exit> {
 fn read_nfsd(root: &Root) -> Result<(u32, Option<u32>)> {
     const STOPPED: &str = "nfsd is not running, so there is no thread count to keep";
     ensure!(counters::read(root)?.threads > 0, STOPPED);
-    let mut helper = Helper::new("nfsd", root);
+    let mut helper = Helpers::new(root).nfsd;
     let answer = worker::within(NFSD_LIMIT, move || helper.call::<Controls>(&Call::Controls));
     let (limits, pools) = answer.context("nfsd does not answer, so nothing was written")??;
     let threads = pools?.total();

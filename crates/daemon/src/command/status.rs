@@ -13,6 +13,7 @@ use crate::cli::GlobalArgs;
 use crate::past::{Past, store};
 use crate::protocol::{self, Request, Status, View};
 use crate::source::Sources;
+use crate::source::helper::Helpers;
 use crate::{Exit, config, run, view};
 
 const WHOLE_LIMIT: Duration = Duration::from_millis(4700);
@@ -78,7 +79,7 @@ pub fn sample_without_daemon(
     settings: &Arc<Settings>,
     enough: impl Fn(u64, &Tick) -> bool,
 ) -> (Tick, Report) {
-    let mut sources = Sources::start(args, Purpose::OneShot);
+    let mut sources = Sources::start(args, Purpose::OneShot, Helpers::new(&args.root()));
     let mut engine = Engine::new(Purpose::OneShot, ControllerState::default());
     let (start, mut samples) = (Instant::now(), 0);
     loop {

@@ -28,6 +28,7 @@ use crate::past::Chronicle;
 use crate::prometheus::Exporter;
 use crate::protocol::{Daemon, Status, Top};
 use crate::source::Sources;
+use crate::source::helper::Helpers;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// A tenth of the unit's WatchdogSec.
@@ -73,13 +74,14 @@ pub struct ControlLoop {
 impl ControlLoop {
     pub fn new(
         args: &GlobalArgs,
+        helpers: Helpers,
         settings: Settings,
         dry_run: bool,
         log: Log,
         losses: Losses,
         status: watch::Sender<Option<Arc<Status>>>,
     ) -> Self {
-        let (root, sources) = (&args.root(), Sources::start(args, Purpose::Watch));
+        let (root, sources) = (&args.root(), Sources::start(args, Purpose::Watch, helpers));
         let (store, memory, alerter) = Store::open(root, &settings.state_dir);
         Self {
             recorder: Recorder::start(root, &settings),

@@ -25,20 +25,24 @@ pub use state::was_left_running;
 
 use crate::cli::GlobalArgs;
 use crate::runtime_dir::RuntimeDir;
+use crate::source::helper::Helpers;
 use crate::{Exit, config, memory, protocol};
 
 const FLUSH_LIMIT: Duration = Duration::from_secs(3);
 
+/// deploy/link looks for this function by name, and keeps all that it can reach in memory.
+#[inline(never)]
 pub fn run(args: &GlobalArgs, dry_run: bool) -> Result<Exit> {
     memory::pack_tightly();
     memory::lock_code();
-    let settings = config::load_supported(args)?;
     let root = args.root();
+    let helpers = Helpers::forked(&root);
+    let settings = config::load_supported(args)?;
     let directory = RuntimeDir::own(&root);
     let lock = directory.lock("daemon").with_context(|| directory.0.display().to_string())?;
-    let system_daemon =
-        || !matches!(protocol::ask(&root, protocol::Request::Status, Duration::from_secs(1)), Ok(None));
-    let Some(lock) = lock.filter(|_| directory == RuntimeDir::system(&root) || !system_daemon()) else {
+    let Some(lock) =
+        lock.filter(|_| directory == RuntimeDir::system(&root) || !protocol::finds_a_daemon(&root))
+    else {
         bail!("another headwatch daemon is already running on this machine; `headwatch status` shows it");
     };
 
@@ -57,7 +61,7 @@ pub fn run(args: &GlobalArgs, dry_run: bool) -> Result<Exit> {
     let (messages, inbox) = sync_channel(8);
     let (publisher, status) = tokio::sync::watch::channel(None);
     let reload = reload::watch(args.clone(), settings.clone(), messages.clone());
-    let control = ControlLoop::new(args, settings, dry_run, log.clone(), losses, publisher);
+    let control = ControlLoop::new(args, helpers, settings, dry_run, log.clone(), losses, publisher);
     worker::spawn("control", move || {
         memory::lock_as_used();
         control.run(&inbox)
@@ -84,7 +88,8 @@ pub fn run(args: &GlobalArgs, dry_run: bool) -> Result<Exit> {
     // A thread stuck on a frozen disk can keep this process alive, so its successor is let in now.
     let _ = std::fs::remove_file(directory.socket());
     let _ = lock.unlock();
-    Ok(Exit::Fine)
+    // The callers' code is not in memory, and the root disk may hang.
+    std::process::exit(Exit::Fine as i32)
 }
 
 /// A source or sink that panics is reported as failing. Without the control loop, though, there

@@ -87,6 +87,8 @@ impl Store {
         let copy = copy.filter(|copy| {
             (&*copy.state_dir, &copy.saved.boot_id) == (state_dir, &store.latest.boot_id)
                 && !(copy.was_on_disk && store.file.is_read())
+                // A kill can fall between the two writes, which come in either order.
+                && on_disk.as_ref().is_none_or(|file| file.boot_id != copy.saved.boot_id || file.uptime <= copy.saved.uptime)
         });
         store.recalled = copy.is_some() || store.file.is_read();
         let (memory, alerter) =

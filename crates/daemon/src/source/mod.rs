@@ -6,6 +6,7 @@ mod logs;
 mod probe;
 mod slurm;
 
+use std::cell::Cell;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,7 @@ use headwatch_model::log::Log;
 use headwatch_model::tick::*;
 use headwatch_model::{Settings, Uptime};
 use headwatch_worker::Progress;
-use helper::{Call, Controls, Helper};
+use helper::{Call, Controls, Helper, Helpers};
 use jiff::Timestamp;
 use probe::Probe;
 
@@ -100,17 +101,18 @@ fn resting<T: Clone + Send + 'static>(
 }
 
 impl Sources {
-    pub fn start(args: &GlobalArgs, purpose: Purpose) -> Self {
+    pub fn start(args: &GlobalArgs, purpose: Purpose, helpers: Helpers) -> Self {
         let (root, slurm_config) = (&args.root(), slurm::SharedConfig::default());
         let [kernel_log, logs] = logs::probes(root, config::site_signatures(args), slurm_config.clone());
         // A brief `status` must notice a source that hangs by its third sample.
         let overdue = Duration::from_millis(if purpose == Purpose::Watch { 5000 } else { 1700 });
         let (directory, saving_arrays) = (slurm::SharedDirectory::default(), Progress::default());
-        let nfsd_helper = Arc::new(Mutex::new(Helper::new("nfsd", root)));
+        let nfsd_helper = Arc::new(Mutex::new(helpers.nfsd));
         let (own_root, own_config) = (root.clone(), slurm_config.clone());
+        let first_helper = Cell::new(Some(helpers.statfs));
         let filesystems = Probe::new(
             "filesystems",
-            move || Helper::new("statfs", &own_root),
+            move || first_helper.take().unwrap_or_else(|| Helpers::new(&own_root).statfs),
             move |helper, _, _| {
                 let slurm_state = own_config.lock().unwrap().state_save_location.clone();
                 (helper.call(&Call::Filesystems { slurm_state }).flatten(), SLOW_SOURCES)

@@ -13,6 +13,8 @@ use super::work::Work;
 
 /// By each measure, for each of clients, jobs and programs.
 const MOST_ROWS: usize = 20;
+/// The clients are sifted this many at a time, so that a large fleet takes no more memory.
+const MOST_CANDIDATES: usize = 256;
 const MOST_MEMBERS: usize = 1000;
 const MOST_JOBS_NAMED: usize = 8;
 
@@ -99,6 +101,9 @@ impl<'a> Parties<'a> {
                 continue;
             };
             clients.push((Group::One(actor), vec![actor], sums));
+            if clients.len() == MOST_CANDIDATES {
+                clients = top_rows(clients);
+            }
             let here = self.names.jobs(*address);
             for job in here {
                 let (members, total) = jobs.entry(Group::Job(std::cmp::Reverse(*job))).or_default();
@@ -218,4 +223,25 @@ fn rounded(rate: f64) -> f64 {
 
 fn rounded_use(disk: DiskUse) -> DiskUse {
     DiskUse { requests: rounded(disk.requests), bytes: disk.bytes.round() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_that_are_sifted_in_parts_give_the_same_top() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let row = |index: usize| {
+            let mut work = Work::default();
+            work.add(super::super::work::Sort::Read, DiskUse { requests: random.f64(), bytes: 0.0 });
+            let asked = Asked { requests: random.f64(), micros: random.f64() };
+            (index, (), Sums { asked, bytes: random.f64(), work, ..Sums::default() })
+        };
+        let rows = Vec::from_iter((0..2000).map(row));
+        let in_parts =
+            rows.chunks(MOST_CANDIDATES).fold(Vec::new(), |top, part| top_rows([&top, part].concat()));
+        let indices = |rows: Vec<(usize, (), Sums)>| BTreeSet::from_iter(rows.into_iter().map(|row| row.0));
+        assert_eq!(indices(in_parts), indices(top_rows(rows)));
+    }
 }

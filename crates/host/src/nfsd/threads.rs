@@ -98,8 +98,9 @@ impl Threads {
                 seen.state.is_some() && !seen.ran && !seen.is_busy(idles_in_i) && index % turns != turn;
             !seen.waits
         });
-        // Where any work shows, the count must be exact.
-        if self.known.values().any(|seen| seen.is_busy(self.idles_in_i)) {
+        // Where work shows, the count must be exact. One running thread is any ordinary request.
+        let ThreadStates { busy, blocked, .. } = self.states();
+        if busy > 1 || blocked > 0 {
             self.look_at(root, now, |_, seen| seen.waits);
         }
         Ok(self.states())

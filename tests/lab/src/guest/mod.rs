@@ -5,6 +5,7 @@ pub mod faults;
 pub mod fleet;
 pub mod monitors;
 pub mod nfsd;
+pub mod residence;
 pub mod root_disk;
 pub mod slurm;
 pub mod users;

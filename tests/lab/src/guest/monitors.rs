@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use headwatch_lab::{Process, sh, wait_until};
@@ -29,6 +31,8 @@ LoadPlugin network
 
 pub struct Peers {
     _scraper: Load,
+    /// How many node_exporter has answered.
+    pub scrapes: Arc<AtomicU32>,
     pub node_exporter: Process,
     pub collectd: Process,
 }
@@ -42,12 +46,13 @@ impl Peers {
         let collectd = quiet("/usr/sbin/collectd", &["-f", "-C", "/run/collectd.conf"]);
         let node_exporter = quiet("prometheus-node-exporter", &["--web.listen-address", EXPORTER]);
         wait_until("node_exporter", 120, || std::net::TcpStream::connect(EXPORTER).is_ok());
-        Self { _scraper: scrape_each_second(), node_exporter, collectd }
+        let scrapes = Arc::<AtomicU32>::default();
+        Self { _scraper: scrape_each_second(scrapes.clone()), scrapes, node_exporter, collectd }
     }
 }
 
 /// Over one connection, and uncompressed, which is the cheapest for node_exporter.
-fn scrape_each_second() -> Load {
+fn scrape_each_second(scrapes: Arc<AtomicU32>) -> Load {
     let mut load = Load::default();
     load.repeat(Duration::ZERO, || {
         let (agent, mut due) =
@@ -55,7 +60,9 @@ fn scrape_each_second() -> Load {
         move || {
             let mut answer = agent.get(format!("http://{EXPORTER}/metrics")).call().unwrap();
             assert!(answer.body_mut().read_to_string().unwrap().contains("node_nfsd_server_threads"));
-            due += Duration::from_secs(1);
+            scrapes.fetch_add(1, Ordering::Relaxed);
+            // Like Prometheus, it does not make up for scrapes that it has missed.
+            due = Instant::now().max(due + Duration::from_secs(1));
             std::thread::sleep(due.saturating_duration_since(Instant::now()));
         }
     });
@@ -102,13 +109,14 @@ impl Meter {
 
     /// Resident MiB. The pages that a helper shares with the daemon count once.
     pub fn memory(&self) -> f64 {
-        let helpers = self.0[1..].iter().map(|pid| kib(*pid, "Private_Clean:") + kib(*pid, "Private_Dirty:"));
-        (kib(self.0[0], "Rss:") + helpers.sum::<f64>()) / 1024.0
+        let helpers = self.0[1..].iter().map(|pid| kib(*pid, "Private_Clean:"));
+        let of_files = kib(self.0[0], "Rss:") - kib(self.0[0], "Anonymous:") + helpers.sum::<f64>();
+        of_files / 1024.0 + self.anonymous_memory()
     }
 
     /// The part of that which no file backs.
     pub fn anonymous_memory(&self) -> f64 {
-        self.0.iter().map(|pid| kib(*pid, "Anonymous:")).sum::<f64>() / 1024.0
+        self.0.iter().map(|pid| kib(*pid, "Pss_Anon:")).sum::<f64>() / 1024.0
     }
 }
 

@@ -93,13 +93,11 @@ const SATURATION: &[Scenario] = scenarios![
     host_faults::kernel_and_filesystem,
 ];
 
-const LATENCY: &[Scenario] = scenarios![
-    latency::sixteen_sync_writers,
+const LATENCY: &[Scenario] =
+    scenarios![latency::sixteen_sync_writers, latency::a_known_delay_and_nobody_to_blame];
+const CULPRITS: &[Scenario] = scenarios![
     latency::a_victim_with_more_tasks_than_the_culprit,
     latency::a_large_local_copy,
-    latency::a_known_delay_and_nobody_to_blame,
-];
-const CULPRITS: &[Scenario] = scenarios![
     latency::one_sync_writer,
     latency::sixteen_create_and_remove_loops,
     latency::a_victim_in_the_culprits_directory,

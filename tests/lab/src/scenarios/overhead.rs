@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::TcpStream;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use headwatch_lab::daemon::Headwatch;
@@ -45,8 +46,17 @@ fn cpu<const N: usize>(meters: [&Meter; N], work: impl FnOnce()) -> [f64; N] {
     std::array::from_fn(|index| (after[index] - before[index]) / seconds)
 }
 
-fn compare(meters: &[Meter; 3], work: impl FnOnce()) {
-    let (cpu, memory) = (cpu(meters.each_ref(), work), meters.each_ref().map(Meter::memory));
+fn compare(peers: &Peers, meters: &[Meter; 3], work: impl FnOnce()) {
+    let (scrapes, start) = (peers.scrapes.load(Ordering::Relaxed), Instant::now());
+    let (mut cpu, memory) = (cpu(meters.each_ref(), work), meters.each_ref().map(Meter::memory));
+    // In a guest with no CPU to spare, node_exporter falls behind, and would seem cheap for doing less.
+    let per_second =
+        f64::from(peers.scrapes.load(Ordering::Relaxed) - scrapes) / start.elapsed().as_secs_f64();
+    println!(
+        "  node_exporter took {:.1} ms/s for {per_second:.2} scrapes/s. Below is its cost for one a second",
+        cpu[1]
+    );
+    cpu[1] /= per_second;
     for (index, name) in ["headwatch", "node_exporter", "collectd"].into_iter().enumerate() {
         let (cpu, memory, anonymous) = (cpu[index], memory[index], meters[index].anonymous_memory());
         println!("  {name:<14}{cpu:>7.1} ms/s{memory:>7.1} MiB resident, {anonymous:.1} of it anonymous");
@@ -70,10 +80,10 @@ fn beside_peers(clients: u32, threads: u32) {
 
     let meters = [daemon.daemon.as_ref().unwrap(), &peers.node_exporter, &peers.collectd].map(Meter::of);
     println!("{clients} clients, {threads} threads, while clients arrive:");
-    compare(&meters, || fleet.grow_quietly(clients, Duration::from_millis(200), EXPORT));
+    compare(&peers, &meters, || fleet.grow_quietly(clients, Duration::from_millis(200), EXPORT));
     sleep(15);
     println!("{clients} clients, {threads} threads, steady:");
-    compare(&meters, || sleep(120));
+    compare(&peers, &meters, || sleep(120));
     assert_eq!(
         (daemon.status().figure("connections"), nfsd::threads()),
         (Some(clients.into()), threads.into())
