@@ -56,6 +56,12 @@ pub fn forecast_then_frozen_controller() {
     drop(fleet);
 
     daemon.configure("[slurm]\ninterval = '1s'\ndeadline = '4s'");
+    // The mounts can starve the controller. A poll that began before the reload may then wait four times
+    // the default deadline, and a finding may be left over. Once the new job shows, that poll has ended.
+    wait_until("the reload", 30, || daemon.log().contains("Reloaded"));
+    submit("--hold", "true");
+    wait_until("the held job", 90, || daemon.status().figure("slurm_pending_jobs") == Some(1.0));
+    daemon.wait_until_resolved("slurm-unreachable", 60);
     slurm.controller.signal(Signal::SIGSTOP);
     daemon.wait_for_finding("slurm-unreachable", "warning", 60);
     let (before, start) = (daemon.status().samples(), Instant::now());
