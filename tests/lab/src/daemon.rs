@@ -91,14 +91,9 @@ impl Headwatch {
     /// Sends SIGTERM, which must end it cleanly within the promised 5 s.
     #[track_caller]
     pub fn stop(&mut self) {
-        self.stop_within(5);
-    }
-
-    #[track_caller]
-    pub fn stop_within(&mut self, seconds: u64) {
         let mut daemon = self.daemon.take().unwrap();
         daemon.signal(Signal::SIGTERM);
-        assert!(wait_for("the daemon to exit", seconds, || daemon.0.try_wait().unwrap()).success());
+        assert!(wait_for("the daemon to exit", 5, || daemon.0.try_wait().unwrap()).success());
     }
 
     pub fn kill(&mut self) {

@@ -196,8 +196,7 @@ fn against_fixed_counts(export: fn() -> Disk, latency_ms: u32) {
         let (start, mut daemon) = (Instant::now(), headwatch("").started(&[]));
         std::thread::sleep(Duration::from_secs(70).saturating_sub(start.elapsed()));
         let (chosen, threads) = (nfsd::requests_per_second(20), nfsd::threads());
-        // At 20 ms the CPU is full, and the kernel then takes many seconds to free the trace's buffer.
-        daemon.stop_within(30);
+        daemon.stop();
         let rate = fixed(best, 20);
         println!("headwatch, seconds 70 to 90: {chosen:.0} requests/s on {threads} threads; {best} fixed: {rate:.0}");
         100.0 * chosen / rate
